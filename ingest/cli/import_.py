@@ -1,0 +1,49 @@
+import tempfile
+from typing import Any
+
+import click
+
+from ingest.cli import options
+from ingest.cli.console import Console
+from ingest.cli.output import pretty, say, show
+from ingest.cli.request import import_options, request_of
+from ingest.engine.importing import run_import
+from ingest.model import Delivery, Document, Origin
+from ingest.stores.hub import Hub
+
+_SHOWN = 3
+
+
+class _Preview(Console):
+    def __init__(self) -> None:
+        super().__init__()
+        self.first: dict[str, list[tuple[int, Document]]] = {}
+
+    def deliver(self, database: str, delivery: Delivery) -> None:
+        batch = delivery.batch.pick(range(min(_SHOWN, len(delivery.batch))))
+        first = self.first.setdefault(database, [])
+        for place, uri, content in zip(batch.places, batch.uris, batch.contents()):
+            first.append((place, Document(uri, batch.format, content, batch.context, Origin())))
+        first[:] = sorted(first, key=lambda item: item[0])[:_SHOWN]
+
+
+@click.command("import", short_help="Load files, through a flow if one is named.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--dry-run", is_flag=True, help="Show the first documents and every reject, and write nothing.")
+@import_options
+def command(**values: Any) -> None:
+    """Load files, folders, globs, or - for standard input."""
+    request, hub = request_of(values), options.hub_of(values)
+    if not values["dry_run"]:
+        with Console() as console:
+            summary = run_import(request, hub, console)
+        console.finish(summary, values["as_json"])
+    with tempfile.TemporaryDirectory(prefix="ingest-") as folder, _Preview() as preview:
+        summary = run_import(request, Hub(folder), preview, named_after=hub.path)
+    for database, documents in preview.first.items():
+        for _, document in documents:
+            collections = "".join(f" [{name}]" for name in document.context.collections)
+            text = pretty(document)
+            print_ = say if values["as_json"] else show
+            print_(f"{database}: {document.uri}{collections}\n{text[:4000]}{'...' * (len(text) > 4000)}\n")
+    preview.finish(summary, values["as_json"], dry_run=True)

@@ -1,0 +1,75 @@
+import contextlib
+import datetime
+from itertools import islice
+from typing import Any
+
+import click
+from msgspec import structs
+
+from ingest.cli import options
+from ingest.cli.output import say, show, table, write_json
+from ingest.jobs.documents import response
+from ingest.jobs.history import History
+from ingest.jobs.job import Job
+
+_SHOWN = 50
+
+
+@click.command("jobs")
+@options.job
+@options.common
+def command(job_id: str | None, **values: Any) -> None:
+    """Show the job history, newest first, or one job in full."""
+    hub = options.hub_of(values)
+    if not hub.exists and not job_id:
+        say(f"there is no hub at {hub.path} yet")
+        return
+    hub.require()
+    with contextlib.closing(History(hub)) as history:
+        jobs = iter([history.find(job_id)]) if job_id else history.jobs()
+        if values["as_json"]:
+            for job in jobs:
+                notes = [{"file": file, "notes": notes} for file, notes in history.notes(job)]
+                write_json(response(job, history) | structs.asdict(job.counts) | {"detected": notes})
+        elif job_id:
+            _show_job(next(jobs), history)
+        else:
+            heading = ["JOB", "STARTED", "TIME", "STATUS", "FLOW", "READ", "LOADED", "SKIPPED", "REJECTED"]
+            table([heading, *map(_row, islice(jobs, _SHOWN))])
+            if older := sum(1 for _ in jobs):
+                say(f"... and {older:,} older; --json prints all")
+
+
+def duration(started: str | None, ended: str | None) -> str:
+    if not started or not ended or ended == "N/A":
+        return "-"
+    return (
+        f"{(datetime.datetime.fromisoformat(ended) - datetime.datetime.fromisoformat(started)).total_seconds():.1f} s"
+    )
+
+
+def _row(job: Job) -> list[str]:
+    counts = [f"{count:,}" for count in structs.astuple(job.counts)[:4]]
+    started = datetime.datetime.fromisoformat(job.started).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    return [job.id, started, duration(job.started, job.ended), job.status, job.request.flow or "-", *counts]
+
+
+def _show_job(job: Job, history: History) -> None:
+    labels = ["job", "started", "time", "status", "flow", "read", "loaded", "skipped", "rejected"]
+    rows = [[label, value] for label, value in zip(labels, _row(job))]
+    rows += [["written", f"{job.counts.written:,}"], ["replaced", f"{job.counts.replaced:,}"], ["user", job.user]]
+    table(rows + [["input", path] for path in job.request.paths] + ([["error", job.error]] if job.error else []))
+    if steps := response(job, history)["stepResponses"]:
+        show()
+        rows = [["STEP", "NAME", "STATUS", "TIME", "IN", "FAILED", "DATABASE"]]
+        for number, step in steps.items():
+            time = duration(step["stepStartTime"], step["stepEndTime"])
+            counts = f"{step['totalEvents']:,}", f"{step['failedEvents']:,}"
+            rows.append([number, step["stepName"], step["status"], time, *counts, step["targetDatabase"]])
+        table(rows)
+        for message in (message for step in steps.values() for message in step["stepOutput"]):
+            show(message)
+    for file, notes in history.notes(job):
+        show(f"{file}: {'; '.join(notes)}")
+    if not job.complete:
+        say("The job has not reached its end. Unless it is still running, `ingest resume` goes on with it.")

@@ -1,0 +1,32 @@
+"""Objects on their way between processes. Large ones go through a file, which is faster than a pipe."""
+
+import os
+import pickle
+import tempfile
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+_LARGE = 1 << 15
+
+
+class Parcel(Generic[T]):
+    def __init__(self, item: T, scratch: str) -> None:
+        self._data, self._path = pickle.dumps(item, pickle.HIGHEST_PROTOCOL), None
+        if len(self._data) > _LARGE:
+            descriptor, self._path = tempfile.mkstemp(dir=scratch)
+            with open(descriptor, "wb") as file:
+                file.write(self._data)
+            self._data = b""
+
+    def open(self) -> T:
+        item: T
+        if self._path:
+            with open(self._path, "rb") as file:
+                item = pickle.load(file)
+        else:
+            item = pickle.loads(self._data)
+        return item
+
+    def discard(self) -> None:
+        if self._path:
+            os.remove(self._path)

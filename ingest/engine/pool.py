@@ -1,0 +1,177 @@
+"""Runs tasks on worker processes, a bounded number at a time, and hands back their outcomes in order."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import os
+import signal
+import struct
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+from ingest.engine.parcels import Parcel
+from ingest.engine.runner import Runner
+from ingest.engine.stage import Stage
+from ingest.engine.worker import Outcome, Task, work
+from ingest.errors import IngestError, UsageError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+Done = tuple[Parcel[Task], Outcome]
+_IDLE_SECONDS = 0.25
+_WITNESS = struct.Struct("qq")
+_runners: dict[str, Runner] = {}
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def start_worker() -> None:
+    import multiprocessing
+    import threading
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=follow_parent, daemon=True).start()
+    # Standard output carries the command's result, so what modules print goes beside the messages.
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+    # A piece's objects form no cycles, and the collector would walk them again and again.
+    gc.set_threshold(100_000)
+
+
+def _runner(stage: Stage) -> Runner:
+    if stage.id not in _runners:
+        _runners[stage.id] = Runner(stage)
+    _runners[stage.id].stage = stage
+    return _runners[stage.id]
+
+
+def _check(stage: Stage) -> None:
+    _runner(stage)
+
+
+def _work(stage: Stage, task: Parcel[Task], scratch: str, fatal: dict[int, int], log: str | None) -> Parcel[Outcome]:
+    if log is None:
+        return Parcel(work(_runner(stage), task.open(), None, fatal), scratch)
+    with open(log, "r+b", buffering=0) as file:
+
+        def witness(order: int, place: int) -> None:
+            file.seek(0)
+            file.write(_WITNESS.pack(order, place))
+
+        return Parcel(work(_runner(stage), task.open(), witness, fatal), scratch)
+
+
+class Pool:
+    """With no workers, tasks run in this process. Users' code never does, as it could take the job down with it."""
+
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
+        self._executor: Executor | None = None
+        self._started = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if not self._executor:
+            import multiprocessing
+            from concurrent.futures import ProcessPoolExecutor
+
+            # Forking is fastest, but only safe before any database is open.
+            method = os.environ.get("INGEST_START_METHOD") or multiprocessing.get_start_method(allow_none=True)
+            method = "spawn" if self._started else method or ("fork" if sys.platform == "linux" else "spawn")
+            self._started = True
+            self._executor = ProcessPoolExecutor(self._workers, multiprocessing.get_context(method), start_worker)
+        return self._executor.submit(function, *arguments)
+
+    def stop(self) -> None:
+        if executor := self._executor:
+            self._executor = None
+            # A step may be in an endless loop, and Python has no public way to end the workers before 3.14.
+            for process in list(getattr(executor, "_processes", {}).values()):
+                process.kill()
+            executor.shutdown(cancel_futures=True)
+
+    def check(self, stage: Stage) -> None:
+        """Raise what is wrong with the stage's steps and modules."""
+        if not stage.runs_modules:
+            Runner(stage)
+        if self._workers:
+            from concurrent.futures import BrokenExecutor
+
+            try:
+                self._submit(_check, stage).result()
+            except BrokenExecutor:
+                modules = ", ".join(step.module for step in stage.steps if step.module)
+                raise UsageError(f"loading {modules} ended the process", "correct the module") from None
+
+    def map(self, stage: Stage, tasks: Iterator[Task], scratch: str) -> Iterator[Done | None]:
+        """Yields None now and then while it waits, so that the writer can commit what it has."""
+        if not self._workers:
+            runner = Runner(stage)
+            yield from ((Parcel(task, scratch), work(runner, task)) for task in tasks)
+            return
+        from concurrent.futures import BrokenExecutor, wait
+
+        submit = functools.partial(self._submit, _work, stage)
+        waiting: deque[Parcel[Task]] = deque()
+        futures: deque[Future[Parcel[Outcome]]] = deque()
+        while True:
+            try:
+                while len(waiting) < 4 * self._workers and (task := next(tasks, None)):
+                    waiting.append(Parcel(task, scratch))
+                    futures.append(submit(waiting[-1], scratch, {}, None))
+                if not waiting:
+                    return
+                while not wait([futures[0]], _IDLE_SECONDS).done:
+                    yield None
+                outcome = futures.popleft().result()
+                yield waiting.popleft(), _unpack(outcome)
+            except BrokenExecutor:
+                self.stop()
+                futures.clear()
+                while waiting:
+                    yield waiting[0], _unpack(self._rescue(submit, waiting.popleft(), scratch))
+
+    def _rescue(
+        self, submit: Callable[..., Future[Parcel[Outcome]]], task: Parcel[Task], scratch: str
+    ) -> Parcel[Outcome]:
+        """Run a task on its own. If it kills the worker again, find the records that do, and leave them out."""
+        from concurrent.futures import BrokenExecutor
+
+        fatal: dict[int, int] = {}
+        log = None
+        while True:
+            try:
+                return submit(task, scratch, fatal, log).result()
+            except BrokenExecutor:
+                self.stop()
+            if log:
+                with open(log, "rb") as file:
+                    order, place = _WITNESS.unpack(file.read())
+                if not place or place in fatal:
+                    raise IngestError("a worker process keeps dying outside any step", "check the free memory")
+                fatal[place] = order
+            with open(log := os.path.join(scratch, "witness"), "wb") as file:
+                file.write(_WITNESS.pack(0, 0))
+
+
+def _unpack(parcel: Parcel[Outcome]) -> Outcome:
+    outcome = parcel.open()
+    parcel.discard()
+    return outcome

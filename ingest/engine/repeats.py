@@ -1,0 +1,102 @@
+"""Decides between records that want the same URI: in input order, so that the timing of commits changes nothing."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from msgspec import Struct
+
+from ingest.errors import where
+from ingest.jobs.job import Policy
+from ingest.model import Reject, record_of
+from ingest.stores import Claim
+
+Contests = dict[str, list[tuple[str, list[Claim]]]]
+
+
+class Added(Struct):
+    """A batch that a store holds but has not committed."""
+
+    database: str
+    order: int
+    step: str | None
+    first: int
+    places: Sequence[int]
+
+
+class Verdict(Struct):
+    withdrawn: dict[str, set[int]]
+    rejects: list[Reject] = []
+    skipped: set[int] = set()
+    overwritten: int = 0
+    """Documents that `--on-duplicate last` replaced before any commit. They count as written all the same."""
+    replaced: int = 0
+
+
+def judge(contests: Contests, added: list[Added], policy: Policy, done: int, cutoff: int) -> Verdict:
+    """A committed document past `done` is left from a run that was cut short. Records past `cutoff` are not loaded."""
+    verdict = Verdict(defaultdict(set))
+    holders: dict[tuple[str, str], Claim] = {}
+    wants: dict[tuple[str, int], tuple[str, Claim]] = {}
+    for database, found in contests.items():
+        for uri, claims in found:
+            for claim in claims:
+                if claim.number is not None:
+                    wants[database, claim.number] = uri, claim
+                elif claim.place <= done:
+                    holders[database, uri] = claim
+    places = sorted({claim.place for _, claim in wants.values() if claim.place <= cutoff})
+    documents = _documents(added, places)
+    for place in places:
+        own = sorted(documents[place], key=lambda document: document[0].order)
+        for order, group in groupby(own, key=lambda document: document[0].order):
+            wanted = [(batch, *wants[key]) for batch, number in group if (key := (batch.database, number)) in wants]
+            rivals = [(batch, uri, claim, holders.get((batch.database, uri))) for batch, uri, claim in wanted]
+            if policy == "reject" and (reject := next(filter(None, (_reject(*rival) for rival in rivals)), None)):
+                verdict.rejects.append(reject)
+                for batch, number in own:
+                    if batch.order >= order:
+                        verdict.withdrawn[batch.database].add(number)
+                break
+            for batch, uri, claim, holder in rivals:
+                if _wins(claim, holder, policy, batch, verdict):
+                    holders[batch.database, uri] = claim
+        else:
+            last = [(batch, number) for batch, number in own if batch.order == own[-1][0].order]
+            if all(number in verdict.withdrawn[batch.database] for batch, number in last):
+                verdict.skipped.add(place)
+    for batch in added:
+        start = batch.first + bisect_right(batch.places, cutoff)
+        verdict.withdrawn[batch.database].update(range(start, batch.first + len(batch.places)))
+    return verdict
+
+
+def _documents(added: Iterable[Added], places: list[int]) -> dict[int, list[tuple[Added, int]]]:
+    found = defaultdict(list)
+    for batch in added:
+        for place in places[bisect_left(places, batch.places[0]) : bisect_right(places, batch.places[-1])]:
+            for index in range(bisect_left(batch.places, place), bisect_right(batch.places, place)):
+                found[place].append((batch, batch.first + index))
+    return found
+
+
+def _reject(batch: Added, uri: str, claim: Claim, holder: Claim | None) -> Reject | None:
+    if not holder or holder.place == claim.place or holder.fingerprint == claim.fingerprint:
+        return None
+    first = (
+        where(holder.file or "", holder.line) if holder.line else f"record {record_of(holder.place)} of {holder.file}"
+    )
+    fix = "make the URI unique, or choose with --on-duplicate first or last"
+    return Reject(claim.place, f"duplicate URI {uri}: {first} has it already", fix, uri=uri, step=batch.step)
+
+
+def _wins(claim: Claim, holder: Claim | None, policy: Policy, batch: Added, verdict: Verdict) -> bool:
+    if not holder or holder.place == claim.place:
+        return True
+    wins = policy == "last" and holder.fingerprint != claim.fingerprint and holder.place < claim.place
+    verdict.replaced += wins
+    if (loser := (holder if wins else claim).number) is not None:
+        verdict.withdrawn[batch.database].add(loser)
+        verdict.overwritten += wins
+    return wins

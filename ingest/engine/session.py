@@ -1,0 +1,121 @@
+"""The life of a job on a hub: lock, load, and leave a true status behind however it ends."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from ingest.engine import tasks
+from ingest.engine.admission import Admission
+from ingest.engine.observer import Observer
+from ingest.engine.pool import Pool, cores
+from ingest.engine.stage import Stage
+from ingest.engine.writer import Session, Stopped, Writer
+from ingest.errors import IngestError, UsageError
+from ingest.jobs.history import History
+from ingest.jobs.job import Counts, Job, Tally, now
+from ingest.readers.options import MEGABYTE
+from ingest.readers.pieces import Piece
+from ingest.readers.sources import Source
+from ingest.stores.hub import Hub
+
+_WORTH_A_POOL = 4 * MEGABYTE
+_ENOUGH_TO_KNOW = 16 * MEGABYTE
+# The one writer cannot keep up with more workers that only read.
+_MAX_READERS = 4
+
+
+class Summary(Struct):
+    job: Job
+    counts: Counts
+
+
+def workload(sources: Iterable[Source]) -> int:
+    """Roughly, in bytes; it only has to tell small from large."""
+    total = 0
+    for source in sources:
+        packed = source.compressed or source.extension == ".parquet"
+        total += tasks.FILE_OVERHEAD + source.size * (5 if packed else 1)
+        if total >= _ENOUGH_TO_KNOW:
+            break
+    return total
+
+
+def piece_size(stage: Stage, size: int) -> int:
+    """A module may be slow, so even a modest input is spread over the workers and reaches checkpoints."""
+    return min(max(size // 64, 16 << 10), 256 << 10) if stage.runs_modules else MEGABYTE
+
+
+def pool_for(stage: Stage, size: int, workers: int | None) -> Pool:
+    if stage.runs_modules:
+        return Pool(min(workers or cores(), 1 + size // stage.reading.piece_size, 61))
+    workers = workers or min(cores(), _MAX_READERS)
+    return Pool(min(workers, 61) if workers > 1 and size > min(_WORTH_A_POOL, 4 * stage.reading.piece_size) else 0)
+
+
+def tallies(stage: Stage) -> list[Tally]:
+    return [Tally(s.number, s.name, s.type, s.definition, s.database, s.batch_size) for s in stage.steps]
+
+
+@contextlib.contextmanager
+def sitting(job: Job, hub: Hub, observer: Observer, pool: Pool, retrying: bool = False) -> Iterator[Session]:
+    with hub.locked(), contextlib.closing(History(hub)) as history:
+        session = Session(job, hub, history, observer, Counts(), retrying)
+        if job.key and (saved := history.saved(job.key)).counts != job.counts:
+            raise UsageError(f"another command has worked on job {saved.id} meanwhile", "run this one again")
+        try:
+            try:
+                yield session
+            finally:
+                pool.stop()
+                hub.close()
+        except Stopped:
+            _end(session, "stop-on-error", None)
+        except KeyboardInterrupt:
+            _end_as_saved(session, "canceled", None)
+            raise
+        except (IngestError, OSError, sqlite3.Error, MemoryError) as error:
+            if isinstance(error, UsageError) and not session.counts.read:
+                raise
+            cause = str(error) if isinstance(error, IngestError) else f"cannot write to the hub: {error or 'no memory'}"
+            _end_as_saved(session, "failed", cause)
+            fix = error.fix if isinstance(error, IngestError) else "make room or correct the permissions"
+            then = "retry" if retrying else "resume"
+            raise IngestError(cause, f"{fix}, then run `ingest {then}`" if job.key else fix) from None
+        else:
+            job.complete |= not retrying
+            counts = job.counts
+            status = (
+                "finished"
+                if not counts.rejected
+                else "finished_with_errors"
+                if counts.rejected < counts.read
+                else "failed"
+            )
+            _end(session, status if job.complete else job.status, None)
+
+
+def _end(session: Session, status: str, error: str | None) -> None:
+    job = session.job
+    job.status, job.error, job.ended = status, error, now()
+    with session.history.transaction():
+        session.history.save(job)
+
+
+def _end_as_saved(session: Session, status: str, error: str | None) -> None:
+    """The job in memory may be ahead of its checkpoint, and the disk may be too full to say anything."""
+    if session.job.key and not session.retrying:
+        with contextlib.suppress(OSError, sqlite3.Error, TypeError):
+            session.history.db.rollback()
+            session.job = session.history.saved(session.job.key)
+            _end(session, status, error)
+
+
+def load(session: Session, stage: Stage, pool: Pool, admission: Admission, found: Iterable[Piece | Source]) -> None:
+    writer = Writer(session, stage, admission.replacing)
+    for done in pool.map(stage, tasks.grouped(found, stage.reading.piece_size), session.hub.scratch):
+        if done:
+            writer.take(*done)
+        writer.commit_if_due()
+    writer.commit()

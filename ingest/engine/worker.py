@@ -1,0 +1,143 @@
+"""What a worker does with a task: read, run the steps, encode."""
+
+import zlib
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import Struct
+
+from ingest.engine.runner import Result, Runner
+from ingest.engine.stage import Stage
+from ingest.jobs.history import Progress, Version
+from ingest.model import Batch, Delivery, Reject, place_of, source_of
+from ingest.readers.options import Reading
+from ingest.readers.pieces import Parsed, Piece, parse, pieces
+from ingest.readers.sources import Source
+
+Task = list[Piece | Source]
+"""A small source goes whole, and the worker cuts it."""
+
+
+class Mark(Struct):
+    """What became known of a source through one piece."""
+
+    source: int
+    file: str
+    size: int
+    through: int
+    share: float
+    progress: Progress
+
+
+class Shipment(Struct):
+    order: int
+    database: str
+    delivery: Delivery
+
+
+class Outcome(Struct):
+    marks: list[Mark]
+    read: list[Sequence[int]]
+    skipped: list[Sequence[int]]
+    entered: list[list[Sequence[int]]]
+    rejects: list[Reject]
+    shipments: list[Shipment]
+    versions: list[Version]
+
+
+def read_task(task: Task, reading: Reading) -> list[Parsed]:
+    return [
+        parse(piece, reading)
+        for item in task
+        for piece in ([item] if isinstance(item, Piece) else pieces(item, reading))
+    ]
+
+
+def describe(rejects: list[Reject], parsed: list[Parsed]) -> None:
+    ends = [item.piece.through for item in parsed]
+    for reject in rejects:
+        parsed[bisect_left(ends, reject.place)].describe(reject)
+
+
+def work(
+    runner: Runner, task: Task, witness: Callable[[int, int], None] | None = None, fatal: dict[int, int] | None = None
+) -> Outcome:
+    stage = runner.stage
+    parsed = read_task(task, stage.reading)
+    result = runner.run(_merged([item.batch for item in parsed if item.batch], stage), witness, fatal)
+    describe(result.rejects, parsed)
+    return Outcome(
+        marks=[_mark(item) for item in parsed],
+        read=[item.piece.places for item in parsed],
+        skipped=[result.skipped, *(item.piece.places for item in parsed if item.piece.unchanged)],
+        entered=result.entered,
+        rejects=[reject for item in parsed for reject in item.rejects] + result.rejects,
+        shipments=list(_shipments(result, parsed, stage)),
+        versions=list(_versions(result, parsed)) if stage.reading.numbered else [],
+    )
+
+
+def _merged(batches: list[Batch], stage: Stage) -> list[Batch]:
+    """Many small files make few batches."""
+    groups: dict[tuple[str, str], list[Batch]] = {}
+    for batch in batches:
+        batch.context = stage.context
+        groups.setdefault((batch.format, batch.shape), []).append(batch)
+    for first, *rest in groups.values():
+        if rest:
+            first.uris = [uri for batch in (first, *rest) for uri in batch.uris]
+            first.bodies = [body for batch in (first, *rest) for body in batch.bodies]
+            first.places = [place for batch in (first, *rest) for place in batch.places]
+    return [group[0] for group in groups.values()]
+
+
+def _mark(item: Parsed) -> Mark:
+    piece = item.piece
+    progress = Progress(piece.digest, piece.numbers.stop - 1, piece.last and not piece.fault, anchor=anchor(item))
+    progress.numbered = not (piece.cut and piece.cut.whole)
+    if piece.findings:
+        progress.notes, progress.header = piece.findings.notes, piece.findings.header
+    return Mark(piece.source.number, piece.source.file, piece.source.size, piece.through, piece.share, progress)
+
+
+def anchor(item: Parsed, number: int | None = None) -> tuple[int, int] | None:
+    """The number and checksum of a record; by default, of the last sound one."""
+    records, first = item.records, item.piece.first
+    if not records or not item.piece.cut or item.piece.cut.whole:
+        return None
+    sound = (index for index in reversed(range(len(records.bodies))) if index not in records.errors)
+    index = next(sound, None) if number is None else number - first
+    return None if index is None else (first + index, zlib.crc32(records.bodies[index].encode()))
+
+
+def _shipments(result: Result, parsed: list[Parsed], stage: Stage) -> Iterator[Shipment]:
+    files = {item.piece.source.number: item.piece.source.file for item in parsed}
+    known = [(place_of(i.piece.source.number, i.piece.first), i.records.lines) for i in parsed if i.records]
+    line_at: dict[int, int] = {}
+    for output in result.outputs:
+        places = output.batch.places
+        lines: Sequence[int]
+        if len(known) == 1:
+            base, lines = known[0]
+            lines = lines if places == range(base, base + len(lines)) else [lines[place - base] for place in places]
+        else:
+            line_at = line_at or {place: line for base, lines in known for place, line in enumerate(lines, base)}
+            lines = [line_at[place] for place in places]
+        own = files if len(files) == 1 else {number: files[number] for number in map(source_of, places)}
+        step = stage.steps[output.order].name if stage.steps else None
+        delivery = Delivery(output.batch, stage.setting.job, stage.id, step, own, lines)
+        yield Shipment(output.order, output.database, delivery)
+
+
+def _versions(result: Result, parsed: list[Parsed]) -> Iterator[Version]:
+    """Where numbered URIs went. A step may have put something in front of them."""
+    for item in parsed:
+        piece = item.piece
+        if piece.cut and not piece.cut.whole:
+            start = place_of(piece.source.number, piece.first)
+            for output in result.outputs:
+                index = bisect_left(output.batch.places, start)
+                if index < len(output.batch) and output.batch.places[index] <= piece.through:
+                    front, name, _ = output.batch.uris[index].partition(piece.source.name + "/")
+                    if name:
+                        yield Version(piece.source.name, output.database, front + name, piece.digest)

@@ -1,0 +1,231 @@
+"""The one writer: outcomes go into the stores, and then a checkpoint into the history.
+
+A crash between the two only makes resume write the same documents again.
+"""
+
+import time
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct, structs
+
+from ingest.engine.observer import Observer
+from ingest.engine.parcels import Parcel
+from ingest.engine.repeats import Added, Verdict, judge
+from ingest.engine.stage import Stage
+from ingest.engine.worker import Outcome, Task, describe, read_task
+from ingest.jobs.history import History, Progress, Version
+from ingest.jobs.job import Counts, Job
+from ingest.model import LAST_RECORD, Reject, place_of, record_of, source_of
+from ingest.stores import Scope, Store
+from ingest.stores.hub import Hub
+
+END = 1 << 62
+COMMIT_SECONDS = 1.0
+_MANY_DOCUMENTS = 400_000
+_MANY_REJECTS = 50_000
+
+
+class Session(Struct):
+    """A job at work on a hub."""
+
+    job: Job
+    hub: Hub
+    history: History
+    observer: Observer
+    counts: Counts
+    """Of this sitting alone."""
+    retrying: bool = False
+
+
+class Stopped(Exception):
+    """More records were rejected than the stage allows."""
+
+
+def _count(groups: Iterable[Sequence[int]], cutoff: int) -> int:
+    return sum(bisect_right(places, cutoff) for places in groups)
+
+
+class Writer:
+    def __init__(self, session: Session, stage: Stage, replacing: dict[int, list[Version]]) -> None:
+        """`replacing` has, by source, the old versions to remove once it is in."""
+        self._session, self._stage, self._replacing = session, stage, replacing
+        self._stores: dict[str, Store] = {}
+        self._size = 0
+        self._rejected = 0
+        self._done = 0 if session.retrying else session.job.done
+        self._share = (0, 0.0)
+        self._reset()
+
+    def _reset(self) -> None:
+        self._window: list[tuple[Parcel[Task], Outcome]] = []
+        self._added: list[Added] = []
+        self._documents = self._rejects = 0
+        self._since = time.monotonic()
+
+    def _store(self, database: str) -> Store:
+        if database not in self._stores:
+            self._stores[database] = self._session.hub.open(database)
+            self._size = max(self._size, self._stores[database].count(Scope()))
+        return self._stores[database]
+
+    def take(self, task: Parcel[Task], outcome: Outcome) -> None:
+        observer = self._session.observer
+        for shipment in outcome.shipments:
+            delivery = shipment.delivery
+            first = self._store(shipment.database).add(delivery)
+            self._added.append(Added(shipment.database, shipment.order, delivery.step, first, delivery.batch.places))
+            self._documents += len(delivery.batch)
+            observer.deliver(shipment.database, delivery)
+        outcome.shipments = []
+        self._window.append((task, outcome))
+        self._rejects += len(outcome.rejects)
+        size = 0.0
+        for mark in outcome.marks:
+            size += mark.size * (mark.share - (self._share[1] if self._share[0] == mark.source else 0))
+            self._share = mark.source, mark.share
+        observer.advance(round(size), sum(map(len, outcome.read)))
+
+    def commit_if_due(self) -> None:
+        """A commit walks much of the index, so a large store gets fewer. That keeps a long load linear."""
+        cost = max((store.seconds_per_document for store in self._stores.values()), default=0) * self._size
+        allowed, ahead = self._stage.max_errors, self._session.job.ahead
+        if self._window and ahead:
+            due = self._window[-1][1].marks[-1].through >= ahead[0]
+        else:
+            due = time.monotonic() - self._since >= max(COMMIT_SECONDS, 8 * cost)
+            due |= (
+                cost < 0.5 and self._documents >= max(_MANY_DOCUMENTS, self._size)
+            ) or self._rejects >= _MANY_REJECTS
+        if due or (allowed is not None and self._rejected + self._rejects > allowed):
+            self.commit()
+
+    def commit(self) -> None:
+        if not self._window:
+            return
+        job, history = self._session.job, self._session.history
+        verdict, rejects, cutoff = self._decide()
+        through = min(cutoff, self._window[-1][1].marks[-1].through)
+        counts = self._tally(verdict, rejects, cutoff)
+        counts.replaced += sum(store.settle(verdict.withdrawn[name]) for name, store in self._stores.items())
+        if job.ahead and job.ahead[0] == through:
+            counts.replaced = job.ahead[1]
+        progress = self._progress(cutoff)
+        swept = self._sweep(progress)
+        with history.transaction():
+            saved = history.saved(job.key)
+            saved.ahead = job.ahead if self._session.retrying else (through, counts.replaced)
+            history.save(saved)
+            history.save_progress(job, {n: structs.replace(item, complete=False) for n, item in progress.items()})
+            self._save_versions()
+        for store in self._stores.values():
+            store.commit()
+        with history.transaction():
+            self._checkpoint(counts, rejects, progress, through)
+            history.save_versions(swept)
+        self._report(rejects, progress)
+        for task, _ in self._window:
+            task.discard()
+        self._size = max((store.count(Scope()) for store in self._stores.values()), default=0)
+        self._reset()
+        if cutoff != END:
+            raise Stopped
+
+    def _decide(self) -> tuple[Verdict, list[Reject], int]:
+        """Settle repeats, and find the place at which there is one reject too many, if there is one."""
+        contests = {name: list(store.contests()) for name, store in self._stores.items()}
+        policy, done = self._session.job.request.on_duplicate, END if self._session.retrying else self._done
+        verdict = judge(contests, self._added, policy, done, END)
+        known = [reject for _, outcome in self._window for reject in outcome.rejects]
+        rejects = [reject for _, reject in sorted({r.place: r for r in known + verdict.rejects}.items())]
+        cutoff, allowed = END, self._stage.max_errors
+        if allowed is not None and self._rejected + len(rejects) > allowed:
+            rejects = rejects[: allowed - self._rejected + 1]
+            cutoff = rejects[-1].place | (LAST_RECORD if rejects[-1].onward else 0)
+            verdict = judge(contests, self._added, policy, done, cutoff)
+        self._rejected += len(rejects)
+        unplaced = [reject for reject in rejects if reject.file is None]
+        for task, outcome in self._window:
+            if here := bisect_right(unplaced, outcome.marks[-1].through, key=lambda reject: reject.place):
+                describe(unplaced[:here], read_task(task.open(), self._stage.reading))
+                del unplaced[:here]
+        return verdict, rejects, cutoff
+
+    def _tally(self, verdict: Verdict, rejects: list[Reject], cutoff: int) -> Counts:
+        outcomes = [outcome for _, outcome in self._window]
+        counts = Counts(read=sum(_count(outcome.read, cutoff) for outcome in outcomes), rejected=len(rejects))
+        skipped = [places for outcome in outcomes for places in outcome.skipped]
+        counts.skipped = _count(skipped, cutoff)
+        if verdict.rejects or verdict.skipped:
+            places = verdict.skipped.union(*skipped).difference(reject.place for reject in rejects)
+            counts.skipped = sum(place <= cutoff for place in places)
+        counts.loaded = counts.read - counts.skipped - counts.rejected
+        counts.written = self._documents - sum(map(len, verdict.withdrawn.values())) + verdict.overwritten
+        counts.replaced = verdict.replaced
+        tallies = {tally.number: tally for tally in self._session.job.tallies}
+        for order, step in enumerate(self._stage.steps):
+            if step.number in tallies:
+                tallies[step.number].entered += sum(_count(outcome.entered[order], cutoff) for outcome in outcomes)
+                tallies[step.number].failed += sum(reject.step == step.name for reject in rejects)
+        return counts
+
+    def _progress(self, cutoff: int) -> dict[int, Progress]:
+        job, history = self._session.job, self._session.history
+        found: dict[int, Progress] = {}
+        for _, outcome in self._window:
+            for mark in outcome.marks:
+                if place_of(mark.source, 0) <= cutoff:
+                    earlier = found.get(mark.source)
+                    if not earlier and (mark.source == source_of(self._done) or self._session.retrying):
+                        earlier = history.source(job, mark.source)[1]
+                    item = found[mark.source] = mark.progress
+                    item.complete &= mark.through <= cutoff
+                    item.anchor = item.anchor or (earlier.anchor if earlier else None)
+                    if self._session.retrying and earlier and earlier.anchor and earlier.digest != item.digest:
+                        # Most of what is stored is still the earlier version of the file.
+                        item.digest = earlier.digest
+        return found
+
+    def _sweep(self, progress: dict[int, Progress]) -> list[Version]:
+        swept = []
+        for number in self._replacing.keys() & progress.keys():
+            if progress[number].complete:
+                for old in self._replacing[number]:
+                    self._store(old.database).remove(Scope(prefixes=[old.prefix], not_of_stage=self._stage.id))
+                    swept.append(structs.replace(old, digest=progress[number].digest))
+        return swept
+
+    def _save_versions(self) -> None:
+        versions = {version for _, outcome in self._window for version in outcome.versions}
+        mixed = {(old.database, old.prefix) for olds in self._replacing.values() for old in olds}
+        history = self._session.history
+        history.save_versions([v for v in versions if (v.database, v.prefix) not in mixed], not self._session.retrying)
+        # Until its leftovers are gone, a prefix holds no single version.
+        history.save_versions([structs.replace(v, digest="") for v in versions if (v.database, v.prefix) in mixed])
+
+    def _checkpoint(self, counts: Counts, rejects: list[Reject], progress: dict[int, Progress], through: int) -> None:
+        job, history = self._session.job, self._session.history
+        if self._session.retrying:
+            for number in progress:
+                after, end = max(self._done, place_of(number, 0)), min(through, place_of(number, LAST_RECORD))
+                for step in history.clear_rejects(job, after, end):
+                    job.counts.add(Counts(read=-1, rejected=-1))
+                    job.forget_failure(step)
+        else:
+            job.done, job.ahead = through, None
+        self._done = through
+        job.counts.add(counts)
+        self._session.counts.add(counts)
+        history.add_rejects(job, rejects)
+        history.save_progress(job, progress)
+        history.save(job)
+
+    def _report(self, rejects: list[Reject], progress: dict[int, Progress]) -> None:
+        observer = self._session.observer
+        for _, outcome in self._window:
+            for mark in outcome.marks:
+                if record_of(mark.through) == LAST_RECORD and mark.source in progress:
+                    for note in mark.progress.notes:
+                        observer.note(mark.file, note)
+        for reject in rejects:
+            observer.reject(reject)

@@ -1,0 +1,1 @@
+"""The job history: requests, checkpoints, rejects, and the documents derived from them."""

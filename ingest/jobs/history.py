@@ -1,0 +1,172 @@
+"""`jobs.sqlite`: every job with its sources and rejects, and which version of a file each numbered URI holds."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+from msgspec import Struct, structs
+
+from ingest import jsontext
+from ingest.errors import UsageError
+from ingest.jobs.job import Job
+from ingest.model import LAST_RECORD, Reject, place_of
+from ingest.readers.sources import Source
+from ingest.stores.connection import connect
+from ingest.stores.hub import Hub
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS jobs(key INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, job TEXT);
+CREATE INDEX IF NOT EXISTS jobs_by_id ON jobs(id);
+CREATE TABLE IF NOT EXISTS sources(
+    job INTEGER, number INTEGER, file TEXT, source BLOB, progress TEXT, PRIMARY KEY(job, number)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS sources_by_file ON sources(file);
+CREATE TABLE IF NOT EXISTS rejects(
+    job INTEGER, place INTEGER, reason TEXT, fix TEXT, file TEXT, line INTEGER, uri TEXT, step TEXT, raw BLOB,
+    trace TEXT, onward INTEGER, PRIMARY KEY(job, place));
+CREATE TABLE IF NOT EXISTS versions(
+    name TEXT, database TEXT, prefix TEXT, digest TEXT, PRIMARY KEY(name, database, prefix)) WITHOUT ROWID
+"""
+_decode_job = msgspec.json.Decoder(Job, float_hook=jsontext.number).decode
+_decode_source = msgspec.msgpack.Decoder(tuple[bytes, Source]).decode
+
+
+class Progress(Struct, omit_defaults=True):
+    """How far a job has read a source."""
+
+    digest: str = ""
+    records: int = 0
+    complete: bool = False
+    numbered: bool = False
+    notes: list[str] = []
+    header: bytes | None = None
+    anchor: tuple[int, int] | None = None
+    """The number and checksum of the last sound record, by which retry sees whether an edit moved the numbers."""
+
+
+class Version(Struct, frozen=True):
+    """The URIs under a prefix are the numbered records of this version of a file."""
+
+    name: str
+    database: str
+    prefix: str
+    digest: str
+
+
+def _progress(text: str | None) -> Progress | None:
+    return msgspec.json.decode(text, type=Progress) if text else None
+
+
+class History:
+    def __init__(self, hub: Hub) -> None:
+        self.db = connect(os.path.join(hub.path, "jobs.sqlite"), _SCHEMA, page_size=4096)
+
+    def close(self) -> None:
+        self.db.close()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.db.execute("BEGIN IMMEDIATE")
+        with self.db:
+            yield
+
+    def save(self, job: Job) -> None:
+        if not job.key:
+            job.key = self.db.execute("INSERT INTO jobs(id) VALUES (?)", [job.id]).lastrowid or 0
+        self.db.execute("UPDATE jobs SET job = ? WHERE key = ?", [jsontext.dump(job).decode(), job.key])
+
+    def jobs(self) -> Iterator[Job]:
+        """Newest first."""
+        return (_decode_job(text) for (text,) in self.db.execute("SELECT job FROM jobs ORDER BY key DESC"))
+
+    def saved(self, key: int) -> Job:
+        return _decode_job(self.db.execute("SELECT job FROM jobs WHERE key = ?", [key]).fetchone()[0])
+
+    def find(self, id: str | None) -> Job:
+        """The latest job, or the latest with this id, or the only one whose id starts so."""
+        latest = "SELECT max(key) FROM jobs WHERE {} GROUP BY {}"
+        keys = self.db.execute(latest.format("?1 IS NULL OR id = ?1", "NULL"), [id]).fetchall()
+        keys = keys or self.db.execute(latest.format("instr(id, ?) = 1", "id"), [id]).fetchall()
+        if len(keys) != 1:
+            cause = (
+                f"{'several jobs start with' if keys else 'there is no job'} {id!r}" if id else "the hub has no jobs"
+            )
+            raise UsageError(cause, "`ingest jobs` lists them" if id else "run the import again")
+        return self.saved(keys[0][0])
+
+    def add_sources(self, job: Job, sources: Iterable[Source]) -> int:
+        """Gives their total size."""
+        (last,) = self.db.execute("SELECT coalesce(max(number), 0) FROM sources WHERE job = ?", [job.key]).fetchone()
+        total = 0
+
+        def rows() -> Iterator[tuple[int, int, str, bytes]]:
+            nonlocal total
+            for number, source in enumerate(sources, last + 1):
+                total += source.size
+                # A path need not be valid text.
+                packed = os.fsencode(source.path), structs.replace(source, path="", number=number)
+                yield job.key, number, source.file, msgspec.msgpack.encode(packed)
+
+        self.db.executemany("INSERT INTO sources VALUES (?, ?, ?, ?, NULL)", rows())
+        return total
+
+    def sources(self, job: Job, first: int = 0, last: int = LAST_RECORD) -> Iterator[tuple[Source, Progress | None]]:
+        """Read in pages, so that the history can be written meanwhile."""
+        page = (
+            "SELECT source, progress FROM sources WHERE job = ? AND number BETWEEN ? AND ? ORDER BY number LIMIT 1000"
+        )
+        while rows := self.db.execute(page, [job.key, first, last]).fetchall():
+            for packed, progress in rows:
+                path, source = _decode_source(packed)
+                source.path, first = os.fsdecode(path), source.number + 1
+                yield source, _progress(progress)
+
+    def source(self, job: Job, number: int) -> tuple[Source, Progress | None]:
+        return next(self.sources(job, number, number))
+
+    def save_progress(self, job: Job, progress: dict[int, Progress]) -> None:
+        rows = [(msgspec.json.encode(item).decode(), job.key, number) for number, item in progress.items()]
+        self.db.executemany("UPDATE sources SET progress = ? WHERE job = ? AND number = ?", rows)
+
+    def notes(self, job: Job) -> Iterator[tuple[str, list[str]]]:
+        rows = self.db.execute(
+            """SELECT file, progress FROM sources WHERE job = ? AND instr(progress, '"notes"')""", [job.key]
+        )
+        return ((file, progress.notes) for file, text in rows if (progress := _progress(text)))
+
+    def loads_of(self, file: str) -> Iterator[tuple[int, int, Progress]]:
+        """The job key, source number and progress of each time the file was read, newest first."""
+        rows = self.db.execute("SELECT job, number, progress FROM sources WHERE file = ? ORDER BY job DESC", [file])
+        return ((key, number, progress) for key, number, text in rows.fetchall() if (progress := _progress(text)))
+
+    def add_rejects(self, job: Job, rejects: Iterable[Reject]) -> None:
+        rows = [(job.key, *structs.astuple(reject)) for reject in rejects]
+        self.db.executemany("INSERT OR REPLACE INTO rejects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def rejects(self, key: int, source: int | None = None) -> Iterator[Reject]:
+        span = (0, 1 << 62) if source is None else (place_of(source, 0), place_of(source, LAST_RECORD))
+        rows = self.db.execute(
+            "SELECT * FROM rejects WHERE job = ? AND place BETWEEN ? AND ? ORDER BY place", [key, *span]
+        )
+        return (Reject(*row[1:]) for row in rows)
+
+    def rejected_sources(self, job: Job) -> list[int]:
+        rows = self.db.execute("SELECT DISTINCT place >> 32 FROM rejects WHERE job = ? ORDER BY 1", [job.key])
+        return [number for (number,) in rows]
+
+    def clear_rejects(self, job: Job, after: int, through: int) -> list[str | None]:
+        """For places that a retry has dealt with; gives their steps. A reject for the rest of a file moves on."""
+        span = "job = ? AND place > ? AND place <= ?"
+        if through & LAST_RECORD != LAST_RECORD:
+            move = f"UPDATE OR IGNORE rejects SET place = ? WHERE onward AND {span}"
+            self.db.execute(move, [through + 1, job.key, after, through])
+        steps = self.db.execute(f"SELECT step FROM rejects WHERE {span}", [job.key, after, through]).fetchall()
+        self.db.execute(f"DELETE FROM rejects WHERE {span}", [job.key, after, through])
+        return [step for (step,) in steps]
+
+    def versions(self, name: str) -> list[Version]:
+        return [Version(*row) for row in self.db.execute("SELECT * FROM versions WHERE name = ?", [name])]
+
+    def save_versions(self, versions: Sequence[Version], overwrite: bool = True) -> None:
+        statement = f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO versions VALUES (?, ?, ?, ?)"
+        self.db.executemany(statement, map(structs.astuple, versions))

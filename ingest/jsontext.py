@@ -1,0 +1,158 @@
+"""JSON text to Python values and back, without changing any value."""
+
+import base64
+import math
+import re
+from array import array
+from decimal import Decimal
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from ingest.errors import BadRecord
+from ingest.model import Document
+
+MAX_DEPTH = 500
+STRING = rb'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
+
+
+def number(text: str) -> float | Decimal:
+    value = float(text)
+    # Fifteen significant digits always survive a float.
+    if len(text) <= 15 and "e" not in text and "E" not in text:
+        return value
+    return value if repr(value) == text or Decimal(repr(value)) == Decimal(text) else Decimal(text)
+
+
+def _unknown(value: Any) -> Any:
+    for builtin in (float, int, str):
+        if isinstance(value, builtin):
+            return _finite(builtin(value))
+    raise TypeError(f"JSON has no form for {type(value).__name__}")
+
+
+decode = msgspec.json.Decoder(float_hook=number).decode
+dump = msgspec.json.Encoder(decimal_format="number", enc_hook=_unknown).encode
+validate = msgspec.json.Decoder(msgspec.Raw).decode
+_pack = msgspec.msgpack.Encoder(decimal_format="number").encode
+_PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
+
+
+def non_finite(value: float | Decimal) -> str:
+    """JSON has no such numbers, and null would lose them."""
+    return "NaN" if value != value else "Infinity" if value > 0 else "-Infinity"
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else non_finite(value)
+    if isinstance(value, Decimal):
+        return value if value.is_finite() else non_finite(value)
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_finite(item) for item in value]
+    if hasattr(value, "__dataclass_fields__") or isinstance(value, msgspec.Struct):
+        return _finite(msgspec.to_builtins(value, builtin_types=[Decimal]))
+    return value
+
+
+def encode(value: Any) -> str:
+    # msgspec writes NaN as null. Its MessagePack encoder shows one far sooner than a walk in Python would.
+    try:
+        plain = not _PACKED_NON_FINITE.search(_pack(value))
+    except (TypeError, OverflowError):
+        plain = False
+    return dump(value if plain else _finite(value)).decode()
+
+
+def decode_whole(text: str) -> Any:
+    """Decode, but refuse an object that has a key twice: a dict would keep one of its values."""
+    value = decode(text)
+    if dump(value).count(b":") != text.count(":") or "\\u003" in text:
+        import json
+
+        json.loads(text, object_pairs_hook=_refuse_repeated_key)
+    return value
+
+
+def _refuse_repeated_key(pairs: list[tuple[str, Any]]) -> None:
+    seen = set()
+    for key, _ in pairs:
+        if key in seen:
+            raise BadRecord(f"the key {key!r} stands twice in one object", "rename or remove one of them")
+        seen.add(key)
+
+
+_NON_FINITE = re.compile(STRING + rb"|(-?Infinity|NaN)")
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep", "flatten the record"
+
+
+def _depth(data: bytes) -> int:
+    steps = data.translate(_STEPS, _NOT_BRACKETS)
+    return max(accumulate(array("b", steps))) if len(steps) > MAX_DEPTH else 0
+
+
+def check_depth(data: bytes) -> None:
+    if _depth(data) > MAX_DEPTH and _depth(re.sub(STRING, b"", data)) > MAX_DEPTH:
+        raise BadRecord(*_TOO_DEEP)
+
+
+def check(data: bytes) -> bytes:
+    """The text as valid JSON. An error's line counts from the start of the text."""
+    check_depth(data)
+    try:
+        validate(data)
+    except RecursionError:
+        raise BadRecord(*_TOO_DEEP) from None
+    except msgspec.DecodeError as error:
+        if b"NaN" in data or b"Infinity" in data:
+            quoted = _NON_FINITE.sub(lambda m: b'"%s"' % m[1] if m[1] else m[0], data)
+            if quoted != data:
+                return check(quoted)
+        cause, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+        line = len((data[: int(offset[:-1])] + b".").splitlines()) if offset else None
+        fix = "correct the record"
+        if cause == "trailing characters":
+            fix = "keep one value to a record; for one value a line, use --format jsonl"
+        cause = "it ends too soon" if "truncated" in cause else cause
+        raise BadRecord(f"invalid JSON: {cause}", fix, line=line) from None
+    return data
+
+
+def one_line(text: str) -> str:
+    return msgspec.json.format(text, indent=-1) if "\n" in text or "\r" in text else text
+
+
+def row(document: Document) -> dict[str, Any]:
+    """A document as `list --json` prints it and TinyDB holds it."""
+    content: Any = document.content
+    if document.format == "json":
+        content = msgspec.Raw(one_line(content))
+    elif document.format == "binary":
+        content = base64.b64encode(content).decode()
+    context = document.context
+    return {
+        "uri": document.uri,
+        "format": document.format,
+        "content": content,
+        "collections": context.collections,
+        "metadata": context.metadata,
+        "permissions": context.permissions,
+        "quality": context.quality,
+    }
+
+
+def to_ascii(text: bytes) -> bytes:
+    import json
+
+    return re.sub(r"[^\0-\x7f]+", lambda m: json.dumps(m[0])[1:-1], text.decode()).encode()
+
+
+def from_ascii(text: str) -> str:
+    if "\\u" not in text:
+        return text
+    return re.sub(r"\\\\|((?:\\u(?!00[0-7])[0-9a-fA-F]{4})+)", lambda m: decode(f'"{m[1]}"') if m[1] else m[0], text)

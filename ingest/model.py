@@ -1,0 +1,136 @@
+"""Documents, and the batches in which they travel from readers through steps to stores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, structs
+
+Format = Literal["json", "xml", "text", "binary"]
+# Who wrote a batch's JSON: the CSV reader, an encoder (so no key stands twice), or someone else.
+Shape = Literal["row", "encoded", "foreign"]
+
+# A place is one integer that orders a job's records: the source's number, then the record's.
+RECORD_BITS = 32
+LAST_RECORD = (1 << RECORD_BITS) - 1
+
+
+def place_of(source: int, record: int) -> int:
+    return source << RECORD_BITS | record
+
+
+def source_of(place: int) -> int:
+    return place >> RECORD_BITS
+
+
+def record_of(place: int) -> int:
+    return place & LAST_RECORD
+
+
+class Permission(Struct, frozen=True):
+    role: str
+    capability: str
+
+
+class Context(Struct):
+    """What a document has beside its URI and content."""
+
+    collections: list[str] = []
+    metadata: dict[str, Any] = {}
+    permissions: list[Permission] = []
+    quality: int = 0
+    properties: str | None = None
+
+
+class Origin(Struct, frozen=True, array_like=True, gc=False):
+    job: str = ""
+    step: str | None = None
+    file: str | None = None
+    record: int | None = None
+    line: int | None = None
+
+
+class Document(Struct):
+    uri: str
+    format: Format
+    content: str | bytes
+    context: Context
+    origin: Origin
+
+
+class Batch(Struct):
+    """Documents of one format and context, as columns, still encoded.
+
+    A document's content is `head + body + tail`, so an envelope is built and stored once for the whole batch.
+    Bodies are `bytes` in the binary format and `str` otherwise. Places never decrease.
+    """
+
+    format: Format
+    uris: list[str]
+    bodies: list[Any]
+    places: Sequence[int]
+    context: Context = msgspec.field(default_factory=Context)
+    head: str = ""
+    tail: str = ""
+    shape: Shape = "foreign"
+
+    def __len__(self) -> int:
+        return len(self.uris)
+
+    def contents(self) -> list[Any]:
+        head, tail = self.head, self.tail
+        return [f"{head}{body}{tail}" for body in self.bodies] if head else self.bodies
+
+    def pick(self, indexes: Iterable[int]) -> Batch:
+        kept = list(indexes)
+        if len(kept) == len(self):
+            return self
+        uris, bodies, places = self.uris, self.bodies, self.places
+        return structs.replace(
+            self, uris=[uris[i] for i in kept], bodies=[bodies[i] for i in kept], places=[places[i] for i in kept]
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # MessagePack moves long lists of strings between processes several times faster than pickle.
+        columns = msgspec.msgpack.encode((self.uris, self.bodies))
+        return _unpickle_batch, (self.format, columns, self.places, self.context, self.head, self.tail, self.shape)
+
+
+def _unpickle_batch(format: Format, columns: bytes, *rest: Any) -> Batch:
+    uris, bodies = msgspec.msgpack.decode(columns)
+    return Batch(format, uris, bodies, *rest)
+
+
+def without(batches: Iterable[Batch], places: set[int]) -> Iterator[Batch]:
+    for batch in batches:
+        kept = batch.pick(i for i, place in enumerate(batch.places) if place not in places) if places else batch
+        if len(kept):
+            yield kept
+
+
+class Delivery(Struct):
+    """A batch on its way into a database, with the origin of each document."""
+
+    batch: Batch
+    job: str
+    stage: str
+    """Within a stage a URI belongs to one record. A document of another stage is simply replaced."""
+    step: str | None
+    files: dict[int, str]
+    lines: Sequence[int]
+
+
+class Reject(Struct):
+    place: int
+    reason: str
+    fix: str | None = None
+    file: str | None = None
+    line: int | None = None
+    uri: str | None = None
+    step: str | None = None
+    raw: bytes | None = None
+    trace: str | None = None
+    onward: bool = False
+    """It stands for this record and all that follow in its file."""

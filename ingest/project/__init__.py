@@ -1,0 +1,1 @@
+"""A project's flows, steps and modules."""

@@ -1,0 +1,30 @@
+"""The step definitions and the flow that every project has."""
+
+from typing import Any
+
+DEFAULT_PERMISSIONS = "data-hub-common,read,data-hub-common,update"
+DEFAULT_FLOW = "default-ingestion"
+
+
+def _definition(type: str, **options: Any) -> dict[str, Any]:
+    return {"type": type, "options": {"outputFormat": "json", "permissions": DEFAULT_PERMISSIONS, **options}}
+
+
+BUILT_IN = {
+    "default-ingestion": _definition(
+        "ingestion", targetDatabase="staging", collections=["default-ingestion"], provenanceGranularityLevel="coarse"
+    ),
+}
+
+DEFAULT_FLOW_DATA = {
+    "name": DEFAULT_FLOW,
+    "steps": {"1": {"name": DEFAULT_FLOW, "stepDefinitionName": DEFAULT_FLOW, "stepDefinitionType": "ingestion"}},
+}
+
+
+def step_file_defaults(type: str, name: str) -> dict[str, Any]:
+    """What Data Hub adds to a step file when it first deploys it."""
+    defaults: dict[str, Any] = {"collections": [name], "permissions": DEFAULT_PERMISSIONS}
+    if type == "ingestion":
+        defaults["headers"] = {"sources": [{"name": name}], "createdOn": "currentDateTime", "createdBy": "currentUser"}
+    return defaults

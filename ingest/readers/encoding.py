@@ -1,0 +1,68 @@
+"""Bytes to UTF-8. chardet names the encoding; where it is in doubt, records are rejected rather than garbled."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+
+from ingest.errors import BadRecord
+
+# Stands for bytes that mean nothing in their encoding. It is not UTF-8 either, so it rejects just its own record.
+DAMAGE = b"\xfc"
+MARK_DAMAGE = "ingest.damage"
+codecs.register_error(MARK_DAMAGE, lambda error: ("\udcfc", error.end))
+
+UNDECODABLE = (
+    "it has bytes that are not text in the file's encoding",
+    "correct them, or name the encoding with --encoding",
+)
+
+
+def detect(start: bytes, sample: bytes, declared: str | None = None) -> str:
+    """`start` is how the file starts, `sample` its non-ASCII lines."""
+    wide = b"\0" in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if start.startswith(codecs.BOM_UTF8) or (not wide and _is_utf8(sample)):
+        return "utf-8"
+    if declared and not wide:
+        return declared
+    import chardet
+
+    evidence = start if wide else sample
+    era = chardet.EncodingEra.MODERN_WEB
+    guesses = chardet.detect_all(evidence, True, encoding_era=era, prefer_superset=True, compat_names=False)
+    odds = {guess["encoding"]: guess["confidence"] for guess in guesses if guess["encoding"]}
+    best = next(iter(odds), "utf-8")
+    if wide:
+        if best.startswith(("utf-16", "utf-32")):
+            return best
+        return detect(start.replace(b"\0", b" "), sample.replace(b"\0", b" "), declared) if b"\0" in start else "utf-8"
+    # Western files are by far the most common, so another reading has to beat theirs clearly.
+    rivals = [name for name in odds if odds[name] >= odds[best] * (0.35 if name == "cp1252" else 0.8)]
+    if len({sample.decode(name, "replace") for name in rivals}) != 1:
+        return "utf-8"
+    return "cp1252" if "cp1252" in rivals else best
+
+
+def _is_utf8(sample: bytes) -> bool:
+    """chardet takes UTF-8 with one damaged byte for a code page, which would garble every sound accent in it."""
+    text = sample.decode("utf-8", "replace")
+    damaged = text.count("\ufffd") - sample.count("\ufffd".encode())
+    lines = text.split("\n")
+    sound_lines = sum(not line.isascii() and "\ufffd" not in line for line in lines)
+    return len(text) - len(text.encode("ascii", "ignore")) >= 2 * damaged or sound_lines * 10 >= len(lines)
+
+
+def to_utf8(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    if encoding in ("utf-8", "utf-8-sig"):
+        yield from blocks
+        return
+    decoder = codecs.getincrementaldecoder(encoding)(MARK_DAMAGE)
+    for block in blocks:
+        yield decoder.decode(block).encode("utf-8", "surrogateescape")
+    yield decoder.decode(b"", True).encode("utf-8", "surrogateescape")
+
+
+def text_of(data: bytes) -> str:
+    """An error's line counts from the start of the data."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise BadRecord(*UNDECODABLE, line=len(data[: error.start + 1].splitlines())) from None

@@ -1,0 +1,196 @@
+"""A source to pieces, and a piece to a batch: the two halves of reading that all formats share."""
+
+import codecs
+import functools
+import importlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import cast
+
+from msgspec import Struct
+
+from ingest.errors import BadFile, BadRecord, IngestError
+from ingest.model import LAST_RECORD, Batch, Reject, place_of
+from ingest.readers import encoding
+from ingest.readers.feed import Feed
+from ingest.readers.options import MEGABYTE, Reading
+from ingest.readers.records import Cut, Findings, Reader, Records
+from ingest.readers.sources import Source, blocks
+from ingest.readers.survey import Survey, survey
+from ingest.readers.uris import make_uris
+
+_TEXT_FORMATS = ("csv", "jsonl", "json", "xml")
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
+
+
+class Piece(Struct):
+    """Consecutive records of one source: the unit of work, of progress and of checkpoints."""
+
+    source: Source
+    first: int
+    cut: Cut | None = None
+    fault: IngestError | None = None
+    unchanged: int = 0
+    """So many records are skipped unread."""
+    digest: str = ""
+    findings: Findings | None = None
+    share: float = 1.0
+    """How much of the source is done after this piece."""
+    last: bool = False
+    only: Sequence[int] | None = None
+    """The numbers of the records to load, if not all."""
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first, self.first + (self.cut.count if self.cut else 1 if self.fault else self.unchanged))
+
+    @property
+    def places(self) -> Sequence[int]:
+        base, numbers = place_of(self.source.number, 0), self.numbers if self.only is None else self.only
+        if isinstance(numbers, range):
+            return range(base + numbers.start, base + numbers.stop)
+        return [base + number for number in numbers]
+
+    @property
+    def through(self) -> int:
+        """Everything up to this place is dealt with once this piece is."""
+        numbers = self.only or self.numbers
+        return place_of(self.source.number, LAST_RECORD if self.last else numbers[-1] if numbers else self.first - 1)
+
+
+@functools.cache
+def reader(format: str | None) -> Reader:
+    name = format if format in (*_TEXT_FORMATS, "parquet") else "document"
+    return cast(Reader, importlib.import_module(f"ingest.readers.{name}"))
+
+
+def digest_of(source: Source, reading: Reading) -> str | None:
+    try:
+        return None if source.fault else survey(blocks(source, reading), text=False).digest
+    except BadFile:
+        return None
+
+
+def pieces(source: Source, reading: Reading, glance: bool = False) -> Iterator[Piece]:
+    """At least one. With `glance`, only the file's start is surveyed, for previews of large files."""
+    findings = Findings()
+    held = Piece(source, 1, findings=findings)
+    try:
+        # A small file is read in one go, so its hash always fits its records.
+        modified = _modified(source) if source.size > MEGABYTE and not glance else 0
+        feed, found = _open(source, reading, findings, glance)
+        held.digest = found.digest
+        for cut in reader(source.format(reading)).cut(source, feed, findings):
+            if isinstance(cut, Cut) and not cut.count:
+                continue
+            piece = Piece(source, held.numbers.stop, digest=found.digest, findings=findings)
+            piece.cut, piece.fault = (cut, None) if isinstance(cut, Cut) else (None, cut)
+            piece.share = min(1.0, feed.offset / max(found.size, 1))
+            if held.numbers:
+                yield held
+            held = piece
+        if modified and _modified(source) not in (modified, 0):
+            raise BadFile("the file changed while it was read", "import it again once it is complete")
+        if not held.numbers:
+            findings.notes.append("no records")
+    except BadFile as fault:
+        if held.numbers:
+            yield held
+        held = Piece(source, held.numbers.stop, fault=fault, digest=held.digest, findings=findings)
+    held.last, held.share = True, 1.0
+    yield held
+
+
+def _open(source: Source, reading: Reading, findings: Findings, glance: bool) -> tuple[Feed, Survey]:
+    if source.fault:
+        raise BadFile(source.fault)
+    format = source.format(reading)
+    text = format in _TEXT_FORMATS
+    splits = format in ("csv", "jsonl", "json", "parquet") or (format == "xml" and reading.record)
+    if source.size > reading.record_bytes and not splits:
+        raise BadFile(*reading.too_large)
+    data: Iterable[bytes]
+    if source.size <= MEGABYTE and not source.compressed:
+        data = list(blocks(source, reading))
+        found = survey(data, text)
+    else:
+        found = survey(islice(blocks(source, reading), 8 if glance else None), text)
+        data = blocks(source, reading)
+    if not text:
+        return Feed(data, reading), found
+    name = reading.encoding or encoding.detect(found.start, found.sample, _declared(found.start))
+    if name != "utf-8" and not reading.encoding:
+        findings.notes.append(f"encoding: {name}")
+    feed = Feed(_decodable(encoding.to_utf8(data, name), name), reading)
+    feed.skip_bom()
+    return feed, found
+
+
+def _modified(source: Source) -> int:
+    try:
+        return os.stat(source.path).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _decodable(data: Iterator[bytes], name: str) -> Iterator[bytes]:
+    try:
+        yield from data
+    except UnicodeError as error:
+        raise BadFile(f"it is not {name}: {error}", "name the right encoding with --encoding") from None
+
+
+def _declared(start: bytes) -> str | None:
+    try:
+        name = codecs.lookup(found[1].decode()).name if (found := _DECLARED.match(start)) else ""
+    except LookupError:
+        return None
+    # Files that say Latin-1 are mostly written on Windows, with its quotes and euro sign.
+    return None if name.startswith(("utf-16", "utf-32")) else "cp1252" if name == "iso8859-1" else name or None
+
+
+class Parsed(Struct):
+    """A piece, read: its sound records as a batch, and the others as rejects."""
+
+    piece: Piece
+    batch: Batch | None
+    rejects: list[Reject]
+    records: Records | None = None
+
+    def describe(self, reject: Reject) -> None:
+        """Add where the record stands and what it says."""
+        reject.file = self.piece.source.file
+        if self.records:
+            index = reject.place - place_of(self.piece.source.number, self.piece.first)
+            reject.line = reject.line or self.records.lines[index] or None
+            reject.raw = self.records.raw(index)
+
+
+def parse(piece: Piece, reading: Reading) -> Parsed:
+    base = place_of(piece.source.number, piece.first)
+    if piece.cut is None or not piece.places:
+        rejects = []
+        if (fault := piece.fault) and piece.places:
+            onward = isinstance(fault, BadFile)
+            rejects.append(Reject(base, fault.cause, fault.fix, piece.source.file, fault.line, onward=onward))
+        return Parsed(piece, None, rejects)
+    records = reader(piece.source.format(reading)).read(piece.cut, reading)
+    if len(records.bodies) != piece.cut.count:
+        raise IngestError(f"counted {piece.cut.count} records and read {len(records.bodies)}", file=piece.source.file)
+    try:
+        uris = make_uris(records, None if piece.cut.whole else piece.numbers, piece.source, piece.digest, reading)
+    except BadRecord as lack:
+        uris = [""] * piece.cut.count
+        records.errors = dict.fromkeys(range(len(uris)), lack) | records.errors
+    batch = Batch(records.format, uris, records.bodies, range(base, base + len(uris)), shape=records.shape)
+    parsed = Parsed(piece, batch, [], records)
+    if records.errors or piece.only is not None:
+        wanted = [place - base for place in piece.places]
+        parsed.batch = batch.pick([index for index in wanted if index not in records.errors])
+        for index in sorted(records.errors.keys() & wanted):
+            error = records.errors[index]
+            parsed.rejects.append(Reject(base + index, error.cause, error.fix, line=error.line))
+            parsed.describe(parsed.rejects[-1])
+    return parsed

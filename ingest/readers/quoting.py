@@ -1,0 +1,83 @@
+"""The CSV grammar: where cells and rows end.
+
+A quote opens a cell only at the cell's start, and closes it only before a delimiter or line end. An opening quote that
+is never closed that way spoils its own line and nothing else. Libraries either swallow the following rows or stop.
+"""
+
+import functools
+import re
+
+from ingest.readers.encoding import DAMAGE, MARK_DAMAGE
+from ingest.readers.feed import Feed, count_lines
+
+# UTF-8 never uses these bytes, so they can mark structure inside the text.
+CELL, ROW, _QUOTED, BAD_QUOTE = b"\xff", b"\xfe", b"\xfd", b"\xfb"
+EMPTY_ROW = b"\xfa"
+MARKS = CELL + ROW + BAD_QUOTE + EMPTY_ROW + DAMAGE
+
+
+class Grammar:
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter = delimiter.encode()
+        d = re.escape(self.delimiter)
+        opening = rb'"(?:(?<=%b")|(?<![^\r\n]"))' % d
+        inside = rb'([^"]*+(?:""[^"]*+)*+)'
+        self._opening = re.compile(opening)
+        self._quoted = re.compile(opening + inside + rb'"(?=%b|[\r\n]|\Z)' % d)
+        self._quoted_or_open = re.compile(opening + inside + rb'(?:"(?=%b|[\r\n])|\Z)' % d)
+        self._empty_row = re.compile(rb"\n(?:%b|[ \t\x1a])*+(?=\n)" % d)
+
+    def next_rows(self, feed: Feed, size: int) -> tuple[int, int, int]:
+        """About `size` bytes of whole rows: their length, their number, and the number of empty rows among them."""
+        end = feed.whole_lines(size)
+        while True:
+            final = feed.ended and end == len(feed.data)
+            parts = _split(self._quoted if final else self._quoted_or_open, feed.data[:end])
+            if final or len(parts) == 1 or parts[-1]:
+                break
+            # The last quoted cell runs on. Leave its row for later, or read on if it is the only one.
+            start = end
+            while parts and (start == end or not count_lines(parts[-1])):
+                start -= len(parts.pop()) + (len(parts.pop()) + 2 - (start == end) if parts else 0)
+            if parts:
+                kept = max(parts[-1].rfind(b"\n"), parts[-1].rfind(b"\r")) + 1
+                end, parts[-1] = start - len(parts[-1]) + kept, parts[-1][:kept]
+                break
+            feed.fill(min(2 * end, feed.reading.record_bytes))
+            further = feed.line_end(max(end, min(2 * end, len(feed.data) - 2)))
+            if further is None or end > feed.reading.record_bytes:
+                return feed.line_end(0) or end, 1, 0
+            end = further
+        outline = _lines(b"q".join(parts[::2]))
+        empty = len(self._empty_row.findall(b"\n" + outline))
+        return end, outline.count(b"\n") - empty, empty
+
+    def mark(self, data: bytes) -> bytes:
+        """Whole rows without their quoting, CELL between cells and ROW after each row; odd rows get a mark more."""
+        if not data.isascii():
+            data = data.decode("utf-8", MARK_DAMAGE).encode("utf-8", "surrogateescape")
+        parts = _split(self._quoted, data)
+        outline = _lines(_QUOTED.join(parts[::2]))
+        if b'"' in outline:
+            outline = self._opening.sub(BAD_QUOTE, outline)
+        outline = self._empty_row.sub(b"\n" + EMPTY_ROW, b"\n" + outline)[1:]
+        outline = outline.replace(self.delimiter, CELL).replace(b"\n", ROW)
+        if len(parts) == 1:
+            return outline
+        parts[::2] = outline.split(_QUOTED)
+        parts[1::2] = _QUOTED.join(parts[1::2]).replace(b'""', b'"').split(_QUOTED)
+        return b"".join(parts)
+
+
+def _split(quoted: re.Pattern[bytes], data: bytes) -> list[bytes]:
+    """Unquoted text and the insides of quoted cells, in turn."""
+    return quoted.split(data) if b'"' in data else [data]
+
+
+def _lines(text: bytes) -> bytes:
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text + b"\n" if text and not text.endswith(b"\n") else text
+
+
+grammar = functools.lru_cache(maxsize=32)(Grammar)

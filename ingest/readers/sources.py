@@ -1,0 +1,174 @@
+"""A source is one file to read, on disk or inside archives. This module unpacks it."""
+
+import contextlib
+import functools
+import importlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO, TYPE_CHECKING
+
+from msgspec import Struct
+
+from ingest.errors import BadFile
+from ingest.readers.options import MEGABYTE, InputFormat, Reading
+
+if TYPE_CHECKING:
+    import zipfile
+
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": _ZSTD}
+FORMATS: dict[str, InputFormat] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".psv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".xml": "xml",
+    ".parquet": "parquet",
+}
+EXPANSION_FLOOR = 256 * MEGABYTE
+STDIN = "-"
+
+Entry = tuple[str, int]
+"""An archive entry's name, and which of the entries with that name it is."""
+
+
+class Source(Struct, omit_defaults=True):
+    path: str
+    name: str
+    """What its URIs start with."""
+    size: int
+    modified: int = 0
+    entries: tuple[Entry, ...] = ()
+    fault: str | None = None
+    number: int = 0
+
+    @property
+    def file(self) -> str:
+        """As messages name it."""
+        if self.name == STDIN:
+            return STDIN
+        return printable("/".join([self.path, *(name for name, _ in self.entries)]))
+
+    @property
+    def extension(self) -> str:
+        return extension(split_codecs(self.name)[0])
+
+    def format(self, reading: Reading) -> InputFormat | None:
+        return reading.format or FORMATS.get(self.extension) or reading.fallback_format
+
+    @property
+    def compressed(self) -> bool:
+        return extension(self.name) in CODECS
+
+
+class Truncated(BadFile):
+    """The file ends early. What came before is intact."""
+
+
+def printable(name: str) -> str:
+    """File names may hold line breaks, and bytes that are not text."""
+    if name.isprintable():
+        return name
+    return "".join(
+        "".join(f"%{byte:02X}" for byte in os.fsencode(c)) if c < " " or "\ud800" <= c <= "\udfff" else c for c in name
+    )
+
+
+def extension(name: str) -> str:
+    stem, dot, suffix = name.rpartition("/")[2].rpartition(".")
+    return dot + suffix.lower() if stem else ""
+
+
+def split_codecs(name: str) -> tuple[str, list[str]]:
+    codecs = []
+    while (suffix := extension(name)) in CODECS:
+        codecs.append(CODECS[suffix])
+        name = name[: -len(suffix)]
+    return name, codecs
+
+
+def check_expansion(unpacked: int, packed: int, reading: Reading) -> None:
+    if unpacked > max(EXPANSION_FLOOR, packed * reading.max_expansion):
+        raise BadFile(
+            f"it unpacks to more than {reading.max_expansion} times its size",
+            "if that is expected, raise --max-expansion",
+        )
+
+
+@contextlib.contextmanager
+def as_bad_file() -> Iterator[None]:
+    """Each decompressor has exceptions of its own, with no common base."""
+    try:
+        yield
+    except BadFile:
+        raise
+    except EOFError:
+        raise Truncated("the compressed file is truncated", "get a complete copy") from None
+    except Exception as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise BadFile(f"cannot be read: {error.strerror}", "check the file and its permissions") from None
+        raise BadFile(f"damaged or unreadable: {error}", "get a sound copy, or unpack it by hand") from None
+
+
+def blocks(source: Source, reading: Reading) -> Iterator[bytes]:
+    """The unpacked bytes."""
+    with as_bad_file(), contextlib.ExitStack() as stack:
+        stream: IO[bytes]
+        if source.entries:
+            archive, entries = open_archive(source.path, source.entries[:-1], source.modified, reading.max_expansion)
+            if source.entries[-1] not in entries:
+                raise BadFile("the archive no longer has this entry")
+            entry = entries[source.entries[-1]]
+            if entry.flag_bits & 1:
+                raise BadFile("the entry is encrypted", "unpack the archive with its password first")
+            stream = stack.enter_context(archive.open(entry))
+        else:
+            stream = stack.enter_context(open(source.path, "rb", buffering=0))
+        codecs = split_codecs(source.name)[1]
+        for codec in codecs:
+            stream = stack.enter_context(importlib.import_module(codec).open(stream))
+        # read1 hands over what a truncated stream still holds, where read would raise and lose it.
+        read = getattr(stream, "read1", stream.read)
+        total, size = 0, MEGABYTE if codecs else min(MEGABYTE, source.size + 4096)
+        while block := read(size):
+            total += len(block)
+            if codecs:
+                check_expansion(total, os.path.getsize(source.path) if source.entries else source.size, reading)
+            yield block
+
+
+def spool(data: Iterable[bytes]) -> IO[bytes]:
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.writelines(data)
+    file.seek(0)
+    return file
+
+
+def seekable(source: Source, reading: Reading) -> str | IO[bytes]:
+    """Zip and Parquet are read from their end, so a packed one is unpacked to a nameless file first."""
+    return spool(blocks(source, reading)) if source.entries or source.compressed else source.path
+
+
+@functools.lru_cache(maxsize=8)
+def open_archive(
+    path: str, entries: tuple[Entry, ...], modified: int, max_expansion: int
+) -> tuple["zipfile.ZipFile", dict[Entry, "zipfile.ZipInfo"]]:
+    """Cached, because an archive's directory would otherwise be read again for each entry."""
+    import zipfile
+
+    source = Source(path, entries[-1][0] if entries else path, os.path.getsize(path), modified, entries)
+    archive = zipfile.ZipFile(seekable(source, Reading(max_expansion=max_expansion)))
+    found, counts = {}, dict[str, int]()
+    for info in archive.infolist():
+        found[info.filename, counts.setdefault(info.filename, 0)] = info
+        counts[info.filename] += 1
+    return archive, found
+
+
+if sys.platform != "win32":
+    # A forked worker would share each open archive's read position with its parent.
+    os.register_at_fork(after_in_child=open_archive.cache_clear)

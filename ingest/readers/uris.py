@@ -1,0 +1,127 @@
+"""The URI of each record."""
+
+import functools
+import os
+import re
+from collections.abc import Sequence
+
+import xxhash
+
+from ingest.errors import BadRecord, UsageError
+from ingest.readers.options import Reading
+from ingest.readers.records import Records
+from ingest.readers.sources import Source, printable, split_codecs
+
+MAX_URI = 8192
+_FORBIDDEN = re.compile("[\0-\x1f\ud800-\udfff]")
+_ENCODED = re.compile(r"[^\w!$&'()*+,\-./:;=@~\x80-\U0010ffff]|[\s\x80-\x9f]")
+
+
+def check_uri(uri: object) -> None:
+    if not isinstance(uri, str) or not uri:
+        raise BadRecord(f"the URI is {'missing' if not uri else 'not a string'}", "give every content a uri")
+    if len(uri) > MAX_URI:
+        raise BadRecord(f"the URI is longer than {MAX_URI} characters", "build it from a shorter field")
+    if _FORBIDDEN.search(uri):
+        raise BadRecord(f"the URI {uri!r} holds a line break or control character", "build it from another field")
+
+
+def bad_uris(uris: list[str]) -> dict[int, BadRecord]:
+    errors = {}
+    if uris and not ("".join(uris).isprintable() and all(uris) and max(map(len, uris)) <= MAX_URI):
+        for index, uri in enumerate(uris):
+            try:
+                check_uri(uri)
+            except BadRecord as error:
+                errors[index] = error
+    return errors
+
+
+@functools.cache
+def template_parts(template: str) -> list[str]:
+    """Fixed text and field names, in turn."""
+    parts = re.split(r"\{([^{}]+)\}", template)
+    if not template or any("{" in text or "}" in text for text in parts):
+        raise UsageError(
+            f"the URI template {template!r} is empty or has a stray brace", "write it like /orders/{id}.json"
+        )
+    return parts
+
+
+@functools.cache
+def replacements(text: str) -> list[tuple[re.Pattern[str], str]]:
+    """`regex,'text',...` as MLCP and Data Hub write it, with Java's `$1`."""
+    pairs = re.findall(r"(.+?),\s*'(.*?)'\s*(?:,|$)", text)
+    if not pairs or not re.fullmatch(r"(?:.+?,\s*'.*?'\s*(?:,|$))+", text):
+        raise UsageError(f"the URI replacement {text!r} is not a list of regex,'text' pairs", "put each text in ''")
+    try:
+        found = [(re.compile(_from_java(pattern)), re.sub(_JAVA_TEXT, _python_text, new)) for pattern, new in pairs]
+        for pattern, new in found:
+            pattern.sub(new, "")
+    except (re.error, IndexError) as error:
+        raise UsageError(f"the URI replacement {text!r} is invalid: {error}", "correct the regex") from None
+    return found
+
+
+_JAVA_TEXT = r"\\(.)|\$(\d)|\$\{(\w+)\}"
+
+
+def _python_text(match: re.Match[str]) -> str:
+    return match[1].replace("\\", "\\\\") if match[1] else rf"\g<{match[2] or match[3]}>"
+
+
+def _from_java(pattern: str) -> str:
+    pattern = re.sub(r"\\Q(.*?)(?:\\E|$)", lambda m: re.escape(m[1]), pattern)
+    return re.sub(r"\(\?<(?=[A-Za-z])", "(?P<", pattern)
+
+
+def replace(uri: str, replacement: str) -> str:
+    for pattern, new in replacements(replacement):
+        uri = pattern.sub(new, uri)
+    return uri
+
+
+def percent_encode(uri: str) -> str:
+    return _ENCODED.sub(lambda m: "".join(f"%{byte:02X}" for byte in m[0].encode()), uri)
+
+
+def make_uris(
+    records: Records, numbers: Sequence[int] | None, source: Source, digest: str, reading: Reading
+) -> list[str]:
+    """`numbers` is None for a file that is one record. A record that gets no URI is added to the errors."""
+    if reading.uri is not None:
+        return _from_template(reading.uri, records)
+    suffix = f".{records.format}"
+    if reading.numbered:
+        name = source.name
+        return [split_codecs(name)[0]] if numbers is None else [f"{name}/{number}{suffix}" for number in numbers]
+    path = printable("/".join([source.path.replace(os.sep, "/"), *(name for name, _ in source.entries)]))
+    folder, _, name = split_codecs(path)[0].rpartition("/")
+    if reading.uri_replacement is not None:
+        start = replace(f"{folder}/{name}" if numbers is None else folder, reading.uri_replacement)
+        start = start if numbers is None or start.endswith("/") else start + "/"
+    else:
+        start = f"{reading.uri_prefix}{name if numbers is None else ''}"
+    start = percent_encode(start)
+    if numbers is None:
+        return [start]
+    # Data Hub draws a random UUID. This one is the same on a rerun, and another for another version of the file.
+    seed = f"{source.name}\0{digest}\0".encode()
+    hashes = (xxhash.xxh3_128_hexdigest(b"%b%d" % (seed, number)) for number in numbers)
+    return [f"{start}{h[:8]}-{h[8:12]}-8{h[13:16]}-a{h[17:20]}-{h[20:]}{suffix}" for h in hashes]
+
+
+def _from_template(template: str, records: Records) -> list[str]:
+    parts = template_parts(template)
+    uris = [parts[0]] * len(records.bodies)
+    for name, text in zip(parts[1::2], parts[2::2]):
+        values = records.field(name)
+        if not all(values) or min(values, default="x") < "!":  # type: ignore[type-var, operator]
+            missing = BadRecord(f"the URI field {name!r} is missing or empty", "fill it in, or change --uri")
+            for index, value in enumerate(values):
+                if not value or value.isspace():
+                    records.errors.setdefault(index, missing)
+        uris = [f"{uri}{value}{text}" for uri, value in zip(uris, values)]
+    for index, error in bad_uris(uris).items():
+        records.errors.setdefault(index, error)
+    return uris

@@ -1,0 +1,108 @@
+"""Paths, folders and globs to the sources they hold, in a fixed order."""
+
+import glob
+import os
+import stat
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+
+from ingest.errors import BadFile, UsageError
+from ingest.readers.options import Reading
+from ingest.readers.sources import Source, as_bad_file, check_expansion, open_archive, printable
+
+MAX_ARCHIVE_DEPTH = 4
+_LITTER = {"__macosx", "thumbs.db", "desktop.ini"}
+
+
+def is_litter(name: str) -> bool:
+    return (name.startswith((".", "~$")) and name not in (".", "..")) or name.lower() in _LITTER
+
+
+class Walk:
+    def __init__(self, paths: Sequence[str], hub: str, reading: Reading) -> None:
+        self._hub = os.path.realpath(hub)
+        self._bases = [os.path.join(os.path.dirname(path), "") for path in (os.path.abspath(hub), self._hub)]
+        self._reading = reading
+        self.roots: list[str] = []
+        for path in paths:
+            roots = [root for root in _expand(path) if next(self._files(root, ()), None)]
+            if not roots:
+                hidden = "hidden files and the hub are left out"
+                raise UsageError(f"no input matches {path}", hidden if os.path.exists(path) else "check the path")
+            self.roots += roots
+
+    def __iter__(self) -> Iterator[Source]:
+        done: set[str] = set()
+        for root in self.roots:
+            if root not in done and not _reached_from(root, done):
+                for source in self._files(root, (), done):
+                    yield from self._unpack(source)
+            done.add(root)
+
+    def _files(self, path: str, above: tuple[str, ...], done: set[str] | None = None) -> Iterator[Source]:
+        try:
+            status = os.stat(path)
+            if stat.S_ISREG(status.st_mode):
+                yield Source(path, self._name(path), status.st_size, status.st_mtime_ns)
+            elif not stat.S_ISDIR(status.st_mode):
+                yield Source(path, self._name(path), 0, fault="not a regular file; pipe it to - instead")
+            elif (real := os.path.realpath(path)) != self._hub and real not in above:
+                for name in sorted(os.listdir(path)):
+                    child = os.path.join(path, name)
+                    if not is_litter(name) and not (done and child in done):
+                        yield from self._files(child, (*above, real), done)
+        except OSError as error:
+            yield Source(path, self._name(path), 0, fault=f"cannot be read: {error.strerror}")
+
+    def _name(self, path: str) -> str:
+        base = next((base for base in self._bases if path.startswith(base)), "")
+        return "/" + printable(path[len(base) :].replace(os.sep, "/").lstrip("/"))
+
+    def _unpack(self, source: Source) -> Sequence[Source]:
+        if source.fault or not self._is_archive(source):
+            return [source]
+        found: list[Source] = []
+        try:
+            with as_bad_file():
+                self._list(source, source.size, found, 0)
+        except BadFile as error:
+            return [structs.replace(source, fault=f"{error.cause}; {error.fix}")]
+        return found
+
+    def _is_archive(self, source: Source) -> bool:
+        return source.extension == ".zip" and self._reading.format != "binary"
+
+    def _list(self, archive: Source, packed: int, found: list[Source], unpacked: int) -> int:
+        """Add the archive's entries to `found`, and their sizes to `unpacked`."""
+        if len(archive.entries) >= MAX_ARCHIVE_DEPTH:
+            raise BadFile(f"archives are nested more than {MAX_ARCHIVE_DEPTH} deep", "unpack it by hand")
+        _, entries = open_archive(archive.path, archive.entries, archive.modified, self._reading.max_expansion)
+        for entry, info in entries.items():
+            name = info.filename.replace("\\", "/")
+            if name.endswith("/") or any(map(is_litter, name.split("/"))):
+                continue
+            unpacked += info.file_size
+            check_expansion(unpacked, packed, self._reading)
+            name = f"{archive.name}/{printable(name.lstrip('/'))}"
+            source = Source(archive.path, name, info.file_size, archive.modified, (*archive.entries, entry))
+            if self._is_archive(source):
+                unpacked = self._list(source, packed, found, unpacked)
+            else:
+                found.append(source)
+        return unpacked
+
+
+def _expand(path: str) -> list[str]:
+    path = os.path.expanduser(path)
+    if os.path.lexists(path):
+        return [os.path.abspath(path)]
+    named = set(path.replace(os.sep, "/").split("/"))
+    matches = sorted(glob.glob(path, recursive=True))
+    return [os.path.abspath(m) for m in matches if not any(map(is_litter, set(m.split(os.sep)) - named))]
+
+
+def _reached_from(path: str, roots: set[str]) -> bool:
+    """Whether walking one of the roots has come by this path."""
+    parent, name = os.path.split(path)
+    return parent != path and not is_litter(name) and (parent in roots or _reached_from(parent, roots))

@@ -1,0 +1,215 @@
+"""An XML file: one document, or one for each outermost record element.
+
+Records are found in the bytes, not by a parser, because a parser cannot go on after a malformed one.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from msgspec import Struct
+
+from ingest import xmltext
+from ingest.errors import BadFile, BadRecord
+from ingest.readers.encoding import text_of
+from ingest.readers.feed import Feed, count_lines
+from ingest.readers.options import Reading
+from ingest.readers.records import Cut, Findings, Records, in_file, pointer_tokens
+from ingest.readers.sources import Source
+
+_ATTRIBUTES = rb"""(?:[^<>"']++|"[^<"]*+"|'[^<']*+')*+"""
+# Markup in which a tag is no tag. `open` is such markup whose end is not in sight.
+_OPAQUE = rb"""!--.*?-->|!\[CDATA\[.*?\]\]>|\?.*?\?>|(?P<open>!--|!\[CDATA\[|\?|!DOCTYPE)"""
+_DOCTYPE = rb"""!DOCTYPE(?:[^\[>"']++|"[^"]*+"|'[^']*+'|\[(?:<!--.*?-->|"[^"]*+"|'[^']*+'|[^\]"'])*+\])*+>"""
+_TAG = rb"""(?P<end>/?)(?P<name>%b)(?=[\s/>])(?:(?P<attributes>%b)>)?"""
+_ANY = re.compile(
+    rb"<(?:%b|(?P<doctype>%b)|%b)" % (_TAG % (rb"[^\s<>/!?]++", _ATTRIBUTES), _DOCTYPE, _OPAQUE), re.DOTALL
+)
+_NAMESPACE = re.compile(rb"""\s([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
+
+
+class _Layout(Struct):
+    doctype: bytes
+    spans: list[tuple[int, int, bytes]]
+    """Each record's start, end, and the namespace declarations in scope."""
+
+
+def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRecord]:
+    name = feed.reading.record
+    if name and not name.startswith("/"):
+        yield from _Cutter(feed, name.rpartition(":")[2]).cuts()
+    elif (data := feed.rest()).strip():
+        yield Cut(data, 1, 1, whole=True)
+    else:
+        raise BadFile("the file is empty", "remove it, or get a complete copy")
+
+
+class _Cutter:
+    def __init__(self, feed: Feed, name: str) -> None:
+        self.feed, self.name = feed, name.encode()
+        tag = _TAG % (rb"(?:[^\s<>/!?:]++:)?" + re.escape(self.name), _ATTRIBUTES)
+        self.inside = re.compile(rb"<(?:%b|%b)" % (tag, _OPAQUE), re.DOTALL)
+        self.ancestors: list[tuple[bytes, bytes]] = []
+        """Each open element's name, and the namespace declarations in scope in it."""
+        self.doctype = b""
+        self.unclosed: set[int] = set()
+        self.seen: dict[bytes, None] = {}
+
+    def cuts(self) -> Iterator[Cut]:
+        feed = self.feed
+        found, going = False, True
+        while going:
+            spans: list[tuple[int, int, bytes]] = []
+            position, fault = 0, None
+            try:
+                while going and position < feed.reading.piece_size:
+                    position, going = self._advance(position, spans)
+            except BadFile as error:
+                fault = error
+            found |= bool(spans)
+            line = feed.line
+            yield Cut(feed.take(position), len(spans), line, _Layout(self.doctype, spans))
+            if fault:
+                raise BadFile(fault.cause, fault.fix, line=feed.line)
+        if not found:
+            names = ", ".join(name.decode("utf-8", "replace") for name in self.seen) or "none"
+            raise BadFile(f"it has no <{self.name.decode()}> element", f"set --record; elements here: {names}")
+        if self.ancestors and not self.unclosed:
+            root = self.ancestors[0][0].decode("utf-8", "replace")
+            raise BadFile(f"the file ends before </{root}>: it is truncated", "get a complete copy", line=feed.line)
+
+    def _search(self, pattern: re.Pattern[bytes], position: int) -> re.Match[bytes] | None:
+        feed = self.feed
+        while True:
+            found = pattern.search(feed.data, position)
+            if found and found["attributes"] is not None:
+                return found
+            cut_off = not found or found["open"] or (found["name"] and feed.data.find(b"<", found.end()) < 0)
+            if not cut_off or not feed.more():
+                return found
+
+    def _advance(self, position: int, spans: list[tuple[int, int, bytes]]) -> tuple[int, bool]:
+        """Go past the next tag or record. Gives the new position, and whether there was any."""
+        tag = self._search(_ANY, position)
+        if not tag:
+            if self.feed.full:
+                raise BadFile(*self.feed.reading.too_large)
+            return position, False
+        name, scope = tag["name"], self.ancestors[-1][1] if self.ancestors else b""
+        if tag["doctype"]:
+            self.doctype = re.sub(rb"[\r\n]+", b" ", tag[0])
+        elif not name:
+            pass
+        elif name == self.name or name.endswith(b":" + self.name):
+            start, end = tag.start(), self._record_end(tag)
+            if tag["end"]:
+                # Its start tag is damaged, so the record is all that lies since the last one.
+                start = self.feed.data.find(b"<", spans[-1][1] if spans else 0)
+            spans.append((start, end, scope))
+            return end, True
+        elif tag["end"]:
+            names = [ancestor for ancestor, _ in self.ancestors]
+            if name in names:
+                del self.ancestors[len(names) - 1 - names[::-1].index(name) :]
+        elif not tag[0].endswith(b"/>"):
+            if len(self.ancestors) > 2048:
+                raise BadFile("nested more than 2048 levels deep", "flatten the file")
+            if len(self.seen) < 10:
+                self.seen[name] = None
+            if b"xmlns" in tag[0]:
+                declared = dict(_NAMESPACE.findall(scope + tag[0]))
+                scope = b"".join(b" %b=%b" % item for item in declared.items() if item[0].split(b":")[0] == b"xmlns")
+            self.ancestors.append((name, scope))
+        return tag.end(), True
+
+    def _record_end(self, start: re.Match[bytes]) -> int:
+        if start["end"] or start[0].endswith(b"/>"):
+            return start.end()
+        feed = self.feed
+        opened, position, following = [start.start()], start.end(), None
+        known = feed.offset + start.start() in self.unclosed
+        while tag := self._search(self.inside, position):
+            position = tag.end()
+            if tag["end"]:
+                opened.pop()
+                if not opened:
+                    return position
+            elif tag["name"]:
+                following = following or tag.start()
+                if known:
+                    break
+                if not tag[0].endswith(b"/>"):
+                    opened.append(tag.start())
+        if feed.full and not following:
+            raise BadFile(*feed.reading.too_large)
+        if following:
+            # Remembered, or each record without an end tag would cost another look at all that follows it.
+            self.unclosed.update(feed.offset + at for at in opened[: max(1, len(opened) - feed.full)])
+            return following
+        self.unclosed.add(feed.offset + start.start())
+        closing = feed.data.find(b"</" + self.ancestors[-1][0] + b">", start.end()) if self.ancestors else -1
+        return closing if closing >= 0 else len(feed.data)
+
+
+def read(cut: Cut, reading: Reading) -> Records:
+    data = cut.data
+    errors: dict[int, BadRecord] = {}
+    elements: list[xmltext.Element | None] = []
+    texts: list[bytes] = []
+    lines: list[int] = []
+
+    def parse(first: int, last: int, opening: bytes, closing: bytes) -> None:
+        """Parse many records at once, and halve the group where that fails."""
+        text = b"".join([opening, *texts[first:last], closing])
+        try:
+            try:
+                root = xmltext.parse(text)
+            except BadRecord:
+                text_of(text)
+                raise
+            found = list(root) if closing else [root]
+            if len(found) != last - first or (closing and any(element.tail for element in found)):
+                raise BadRecord("invalid XML: its tags do not pair up", "correct the markup")
+            elements.extend(found)
+        except BadRecord as error:
+            if last - first == 1:
+                errors[first] = in_file(error, lines[first])
+                elements.append(None)
+            else:
+                step = 1 if last - first <= 16 else 16
+                for start in range(first, last, step):
+                    parse(start, min(start + step, last), opening, closing)
+
+    if cut.whole:
+        texts, lines = [data], [1]
+        parse(0, 1, b"", b"")
+    else:
+        line, counted = cut.line, 0
+        for scope, spans in groupby(cut.layout.spans, key=lambda span: span[2]):
+            first = len(texts)
+            for start, end, _ in spans:
+                line, counted = line + count_lines(data, counted, start), start
+                texts.append(data[start:end].rstrip())
+                lines.append(line)
+            for start in range(first, len(texts), 64):
+                parse(start, min(start + 64, len(texts)), b"%b<records%b>" % (cut.layout.doctype, scope), b"</records>")
+    bodies = ["" if element is None else xmltext.serialize(element) for element in elements]
+
+    def field(name: str) -> Sequence[str | None]:
+        path = pointer_tokens(name) if name.startswith("/") else [name]
+        return [None if element is None else _value(element, path) for element in elements]
+
+    return Records("xml", bodies, lines, texts.__getitem__, field, errors)
+
+
+def _value(element: xmltext.Element, path: list[str]) -> str | None:
+    for name in path:
+        local = name.rpartition(":")[2].removeprefix("@")
+        if name.startswith("@"):
+            values = (value for key, value in element.items() if xmltext.local_name(key) == local)
+            return element.get(local) or next(values, None)
+        child = next(element.iterchildren("{*}" + local), None)
+        if child is None:
+            return None
+        element = child
+    return ("".join(element.itertext()) if len(element) else element.text or "").strip()

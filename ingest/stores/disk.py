@@ -1,0 +1,50 @@
+"""Writes that survive a crash."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
+
+
+@contextlib.contextmanager
+def replacing(path: str, scratch: str) -> Iterator[IO[bytes]]:
+    """Readers see the old file or the whole new one. `scratch` is a folder on the same disk."""
+    temporary = os.path.join(scratch, f"{os.getpid()}-{os.path.basename(path)}")
+    with open(temporary, "wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(temporary, path)
+    _sync_each([os.path.dirname(path)])
+
+
+def sync(root: str, files: Sequence[str]) -> None:
+    """Flush files under the root, with their folders."""
+    if sys.platform == "linux" and len(files) > 50:
+        import ctypes
+
+        # One call for the whole disk costs less than a call for each of thousands of files.
+        descriptor = os.open(root, os.O_RDONLY)
+        try:
+            if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), root)
+        finally:
+            os.close(descriptor)
+        return
+    paths = set(files)
+    for path in files:
+        while len(path := os.path.dirname(path)) >= len(root):
+            paths.add(path)
+    _sync_each(paths)
+
+
+def _sync_each(paths: Iterable[str]) -> None:
+    for path in paths:
+        if sys.platform == "win32" and os.path.isdir(path):
+            continue
+        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

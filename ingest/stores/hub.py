@@ -1,0 +1,140 @@
+"""The hub: a folder of databases, all in one kind of store."""
+
+import contextlib
+import os
+import re
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from typing import Literal, Self
+
+import msgspec
+
+from ingest.errors import UsageError
+from ingest.stores import Store, disk
+from ingest.stores.memory import MemoryStore
+from ingest.stores.sqlite import SqliteStore
+
+FORMAT_VERSION = 1
+STAGING, FINAL, JOBS = "staging", "final", "jobs"
+StoreName = Literal["sqlite", "tinydb", "files"]
+
+
+class _Marker(msgspec.Struct):
+    version: int
+    store: StoreName = "sqlite"
+
+
+def database_name(name: object) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]{0,99}", name):
+        raise UsageError(f"{name!r} cannot name a database", "use letters, digits, - and _")
+    # Names become file names, and some systems take two spellings for one file.
+    plain = name.lower().removeprefix("data-hub-")
+    return plain if plain in (STAGING, FINAL, JOBS) else name
+
+
+class Hub:
+    def __init__(self, path: str, store: StoreName | None = None) -> None:
+        self.path = os.path.abspath(path)
+        self.scratch = os.path.join(self.path, ".ingest", "scratch")
+        self._marker = os.path.join(self.path, ".ingest", "hub.json")
+        self._wanted = store
+        self._stores: dict[str, Store] = {}
+        self._read_marker()
+
+    def _read_marker(self) -> None:
+        self.exists = os.path.exists(self._marker)
+        self.store: StoreName = self._wanted or "sqlite"
+        if not self.exists:
+            return
+        try:
+            with open(self._marker, "rb") as file:
+                marker = msgspec.json.decode(file.read(), type=_Marker)
+        except msgspec.DecodeError as error:
+            raise UsageError(f"the hub's marker is damaged: {error}", "restore it", self._marker) from None
+        if marker.version > FORMAT_VERSION:
+            raise UsageError(f"the hub has format version {marker.version}", "upgrade ingest", self.path)
+        if self._wanted not in (None, marker.store):
+            raise UsageError(
+                f"this hub's store is {marker.store}", "leave out --store, or choose another --hub", self.path
+            )
+        self.store = marker.store
+
+    def require(self) -> None:
+        if not self.exists:
+            raise UsageError(f"there is no hub at {self.path}", "import something first, or set --hub or --project")
+
+    def create(self) -> None:
+        try:
+            os.makedirs(self.scratch, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"cannot make the hub: {error.strerror}", "choose another --hub", self.path) from None
+        self._read_marker()
+        if not self.exists:
+            with disk.replacing(self._marker, self.scratch) as file:
+                file.write(msgspec.json.encode(_Marker(FORMAT_VERSION, self.store)))
+            self.exists = True
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """One job at a time. SQLite's lock works on every system and goes with its process, however that ends."""
+        self.create()
+        with contextlib.closing(sqlite3.connect(os.path.join(self.path, ".ingest", "lock"), timeout=2)) as lock:
+            try:
+                lock.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
+            except sqlite3.OperationalError:
+                raise UsageError("another job is running on this hub", "wait until it ends", self.path) from None
+            self._clear_scratch()
+            try:
+                yield
+            finally:
+                self.close()
+                self._clear_scratch()
+
+    def _clear_scratch(self) -> None:
+        for entry in os.scandir(self.scratch):
+            with contextlib.suppress(OSError):
+                shutil.rmtree(entry) if entry.is_dir() else os.remove(entry)
+
+    def _file(self, database: str) -> str:
+        if self.store == "files":
+            return os.path.join(self.path, ".ingest", "catalogs", f"{database}.sqlite")
+        return os.path.join(self.path, database + (".json" if self.store == "tinydb" else ".sqlite"))
+
+    def databases(self) -> list[str]:
+        folder, suffix = os.path.split(self._file(""))
+        names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+        return [name.removesuffix(suffix) for name in names if name.endswith(suffix) and name != JOBS + suffix]
+
+    def has(self, database: str) -> bool:
+        return database in self._stores or os.path.exists(self._file(database))
+
+    def read(self, database: str) -> Store:
+        """A database that was never written is empty, and stays uncreated."""
+        return self.open(database) if self.has(database) else MemoryStore()
+
+    def open(self, database: str) -> Store:
+        if database not in self._stores:
+            self._stores[database] = self._open(database)
+        return self._stores[database]
+
+    def _open(self, database: str) -> Store:
+        if self.store == "files":
+            from ingest.stores.files import FilesStore
+
+            return FilesStore(self._file(database), os.path.join(self.path, database), self.scratch)
+        if self.store == "tinydb":
+            from ingest.stores.tinydb import TinyDbStore
+
+            return TinyDbStore(self._file(database), self.scratch)
+        return SqliteStore(self._file(database))
+
+    def close(self) -> None:
+        while self._stores:
+            self._stores.popitem()[1].close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

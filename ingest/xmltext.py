@@ -1,0 +1,61 @@
+"""XML text to lxml elements and back. Nothing outside the text is ever read."""
+
+import re
+from typing import Any
+
+from lxml import etree
+
+from ingest.errors import BadRecord
+
+Element = etree._Element
+DECLARATION = re.compile(rb"\s*<\?xml\s[^>]*>")
+
+
+class _NoOutside(etree.Resolver):
+    def resolve(self, system_url: str | None, public_id: str | None, context: Any, /) -> Any:
+        return self.resolve_string(" ", context)
+
+
+# The stored text has no DOCTYPE, so what its internal subset declares is written out in the elements.
+_PARSER = etree.XMLParser(
+    encoding="utf-8",
+    resolve_entities="internal",
+    attribute_defaults=True,
+    no_network=True,
+    huge_tree=True,
+    collect_ids=False,
+)
+_PARSER.resolvers.add(_NoOutside())
+
+
+def parse(data: bytes) -> Element:
+    """An error's line counts from the start of the text."""
+    skipped = 0
+    if declaration := DECLARATION.match(data):
+        skipped, data = declaration[0].count(b"\n"), data[declaration.end() :]
+    try:
+        return etree.fromstring(data, _PARSER)
+    except etree.XMLSyntaxError as error:
+        cause = re.sub(r",? line \d+(, column \d+)?|, (use|try|see) (XML_PARSE_HUGE|xmlCtxt).*", "", error.msg).strip()
+        fix = "correct the markup"
+        if "not defined" in cause and "Entity" in cause:
+            fix = "write the character itself: external entities and DTDs are never read"
+        raise BadRecord(f"invalid XML: {cause}", fix, line=(error.lineno or 1) + skipped) from None
+
+
+def serialize(element: Element) -> str:
+    """The element; for a root, with the comments and processing instructions around it."""
+    nodes = [element]
+    if element.getparent() is None:
+        nodes = [*reversed(list(element.itersiblings(preceding=True))), element, *element.itersiblings()]
+    return "".join([etree.tostring(node, encoding="unicode", with_tail=False) for node in nodes])
+
+
+def local_name(name: Any) -> str:
+    return name.rpartition("}")[2] if isinstance(name, str) else ""
+
+
+def indented(text: str) -> str:
+    element = parse(text.encode())
+    etree.indent(element)
+    return serialize(element)
