@@ -181,9 +181,11 @@ class Writer:
                     item = found[mark.source] = mark.progress
                     item.complete &= mark.through <= cutoff
                     item.anchor = item.anchor or (earlier.anchor if earlier else None)
-                    if self._session.retrying and earlier and earlier.anchor and earlier.digest != item.digest:
-                        # Most of what is stored is still the earlier version of the file.
-                        item.digest = earlier.digest
+                    if self._session.retrying and earlier and earlier.anchor:
+                        # What is stored is still mostly the version of the file that the job first read.
+                        found[mark.source] = (
+                            earlier if earlier.complete else structs.replace(item, digest=earlier.digest)
+                        )
         return found
 
     def _sweep(self, progress: dict[int, Progress]) -> list[Version]:

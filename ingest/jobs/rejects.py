@@ -72,13 +72,11 @@ def save(job: Job, history: History, target: str) -> tuple[dict[str, int], int]:
             copy += 1
             path = os.path.join(target, f"{copy}-{name}")
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        start, between, end = b"", b"\n", b"\n"
-        if progress and progress.header:
-            start = progress.header
-        elif progress and progress.numbered and format in ("json", "xml"):
-            start, between, end = (
-                (b"[\n", b",\n", b"\n]\n") if format == "json" else (b"<rejects>\n", b"\n", b"\n</rejects>\n")
-            )
+        start, between, end = (progress and progress.header) or b"", b"\n", b"\n"
+        if format == "xml" and start:
+            end = b"\n</rejects>\n"
+        elif format == "json" and progress and progress.numbered:
+            start, between, end = b"[\n", b",\n", b"\n]\n"
         raws = (reject.raw for reject in history.rejects(job.key, number) if reject.raw is not None)
         with open(path, "xb") as file:
             for count, (before, raw) in enumerate(zip(chain([start], repeat(between)), raws), 1):

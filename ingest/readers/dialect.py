@@ -42,6 +42,12 @@ class _Row(Struct):
     def filled(self) -> int:
         return sum(bool(cell.strip()) for cell in self.cells)
 
+    @property
+    def comment(self) -> bool:
+        """Prose after a hash. `# id,name` and `#,name` are headers."""
+        prose = all(cell[:1] in b" " for cell in self.cells[1:])
+        return self.cells[0].startswith(b"#") and prose and (self.filled == 1 or self.cells[0].count(b" ") > 1)
+
 
 def sniff(feed: Feed, extension: str, findings: Findings) -> Dialect | None:
     """Take everything up to the first data row from the feed. None if the file has no rows."""
@@ -128,13 +134,15 @@ def _header_index(rows: list[_Row]) -> int:
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
     for index in range(1, min(len(rows), _MAX_TITLE_ROWS + 1)):
         row, above = rows[index], rows[:index]
-        most = max((title.filled for title in above if not title.cells[0].startswith(b"#")), default=0)
+        most = max((title.filled for title in above if not title.comment), default=0)
         if most > max(2, width // 2) or width == 1:
             break
-        if len(row.cells) != width or row.filled <= max(most, 1) or row.cells[0].startswith(b"# "):
+        if len(row.cells) != width or row.filled <= max(most, 1) or row.comment:
             continue
         if row.filled <= width // 2 and any(later.filled > 2 * row.filled for later in rows[index:]):
             continue
+        if not most:
+            return index
         padded = len(above[0].cells) == width
         if padded and above[0].filled >= row.filled:
             break

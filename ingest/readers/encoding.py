@@ -1,6 +1,7 @@
 """Bytes to UTF-8. chardet names the encoding; where it is in doubt, records are rejected rather than garbled."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 
 from ingest.errors import BadRecord
@@ -14,6 +15,7 @@ UNDECODABLE = (
     "it has bytes that are not text in the file's encoding",
     "correct them, or name the encoding with --encoding",
 )
+_ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,30}[\x80-\xff][\x40-\xff]*")
 
 
 def detect(start: bytes, sample: bytes, declared: str | None = None) -> str:
@@ -25,20 +27,23 @@ def detect(start: bytes, sample: bytes, declared: str | None = None) -> str:
         return declared
     import chardet
 
-    evidence = start if wide else sample
+    # The words with accents alone: digits, markup and English around them only blur chardet's statistics.
+    evidence = start if wide else b" ".join([b"", *dict.fromkeys(_ACCENTED_WORD.findall(sample))])
     era = chardet.EncodingEra.MODERN_WEB
     guesses = chardet.detect_all(evidence, True, encoding_era=era, prefer_superset=True, compat_names=False)
     odds = {guess["encoding"]: guess["confidence"] for guess in guesses if guess["encoding"]}
     best = next(iter(odds), "utf-8")
+    if wide and best.startswith(("utf-16", "utf-32")):
+        return best
     if wide:
-        if best.startswith(("utf-16", "utf-32")):
-            return best
-        return detect(start.replace(b"\0", b" "), sample.replace(b"\0", b" "), declared) if b"\0" in start else "utf-8"
+        return detect(start.replace(b"\0", b" "), sample, declared) if b"\0" in start else "utf-8"
     # Western files are by far the most common, so another reading has to beat theirs clearly.
-    rivals = [name for name in odds if odds[name] >= odds[best] * (0.35 if name == "cp1252" else 0.8)]
-    if len({sample.decode(name, "replace") for name in rivals}) != 1:
-        return "utf-8"
-    return "cp1252" if "cp1252" in rivals else best
+    western = odds.get("cp1252", 0) / (odds.get(best) or 1)
+    rivals = ["cp1252"] if western >= 0.75 else [name for name in odds if odds[name] >= odds[best] * 0.75]
+    rivals += ["cp1252"] * (western >= 0.3)
+    readings = {evidence.decode(name, "replace") for name in rivals}
+    only_damage = evidence.translate(None, b"\xfe\xff").isascii()
+    return rivals[-1] if len(readings) == 1 and not only_damage else "utf-8"
 
 
 def _is_utf8(sample: bytes) -> bool:

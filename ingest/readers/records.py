@@ -29,6 +29,7 @@ class Findings(Struct):
 
     notes: list[str] = []
     header: bytes | None = None
+    """What has to stand above raw records for them to make a file again."""
 
 
 class Records(Struct):

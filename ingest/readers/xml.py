@@ -37,7 +37,7 @@ class _Layout(Struct):
 def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRecord]:
     name = feed.reading.record
     if name and not name.startswith("/"):
-        yield from _Cutter(feed, name.rpartition(":")[2]).cuts()
+        yield from _Cutter(feed, name.rpartition(":")[2]).cuts(findings)
     elif (data := feed.rest()).strip():
         yield Cut(data, 1, 1, whole=True)
     else:
@@ -55,7 +55,7 @@ class _Cutter:
         self.unclosed: set[int] = set()
         self.seen: dict[bytes, None] = {}
 
-    def cuts(self) -> Iterator[Cut]:
+    def cuts(self, findings: Findings) -> Iterator[Cut]:
         feed = self.feed
         found, going = False, True
         while going:
@@ -66,7 +66,8 @@ class _Cutter:
                     position, going = self._advance(position, spans)
             except BadFile as error:
                 fault = error
-            found |= bool(spans)
+            if spans and not found:
+                found, findings.header = True, b"%b<rejects%b>\n" % (self.doctype, spans[0][2])
             line = feed.line
             yield Cut(feed.take(position), len(spans), line, _Layout(self.doctype, spans))
             if fault:

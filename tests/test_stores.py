@@ -1,0 +1,133 @@
+"""One suite for all three stores, and what each owes to its own ecosystem."""
+
+import json
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+from tinydb import TinyDB
+
+from ingest.model import Batch, Context, Delivery
+from ingest.stores import Scope
+from ingest.stores.hub import Hub
+
+AWKWARD = [
+    *("/a", "/a/b", "/a/b/c", "/A", "a", "//a", "/a/", "/x/y", "/x", "/../../out", "..", "/", "/./a", "/CON", "/a."),
+    *("/é", "/e\u0301", "/q?:*", "/back\\slash", "/" + "n" * 300, "/" + "n" * 300 + "2", "/d" * 600, "/%escaped/a"),
+]
+
+
+def delivery(uris, bodies, stage, collections=(), first=1):
+    batch = Batch("text", list(uris), list(bodies), range(first, first + len(uris)), Context(list(collections)))
+    return Delivery(batch, "job", stage, None, {0: "file"}, [0] * len(uris))
+
+
+def put(database, *arguments):
+    database.add(delivery(*arguments))
+    assert list(database.contests()) == []
+    return database.settle(set())
+
+
+def test_a_store_matches_a_dict_through_random_commits(cli, store):
+    chance, model = random.Random(store), {}
+    hub = Hub("hub", store)
+    hub.create()
+    for stage in range(25):
+        with hub:
+            database = hub.open("d")
+            uris = chance.sample(AWKWARD, chance.randrange(1, 9))
+            bodies, collection = [f"{stage}{uri}" for uri in uris], chance.choice("xyz")
+            assert put(database, uris, bodies, str(stage), collection) == len(model.keys() & uris)
+            gone = chance.sample(AWKWARD, 2)
+            database.remove(Scope(uris=gone))
+            if chance.random() < 0.8:
+                database.commit()
+                model |= {uri: (body, collection) for uri, body in zip(uris, bodies)}
+                model = {uri: value for uri, value in model.items() if uri not in gone}
+        with hub:
+            database = hub.read("d")
+            found = [(d.uri, (d.content, *d.context.collections)) for d in database.documents(Scope())]
+            assert found == sorted(model.items())
+            for scope, keep in [
+                (Scope(), lambda uri, c: True),
+                (Scope(["x", "y"]), lambda uri, c: c in "xy"),
+                (Scope(prefixes=["/a/", "/x"]), lambda uri, c: uri.startswith(("/a/", "/x"))),
+                (Scope(["x"], ["/a"]), lambda uri, c: c == "x" and uri.startswith("/a")),
+                (Scope(["z"], uris=AWKWARD[:9]), lambda uri, c: c == "z" and uri in AWKWARD[:9]),
+            ]:
+                expected = sorted(uri for uri, (_, c) in model.items() if keep(uri, c))
+                assert (list(database.uris(scope)), database.count(scope)) == (expected, len(expected))
+    assert [path.name for path in cli.root.iterdir()] == ["hub"]
+    if store == "files":
+        assert sum(path.is_file() for path in (cli.root / "hub/d").rglob("*")) == len(model)
+
+
+def test_a_withdrawn_claim_leaves_the_holder_in_place(cli, store):
+    with (hub := Hub("hub", store)).locked():
+        database = hub.open("d")
+        put(database, ["/a"], ["old"], "earlier")
+        database.commit()
+        first = database.add(delivery(["/a", "/b", "/b"], "123", "now"))
+        assert [(uri, [c.number - first for c in claims]) for uri, claims in database.contests()] == [("/b", [1, 2])]
+        assert database.settle({first, first + 2}) == 0
+        database.commit()
+        assert [d.content for d in database.documents(Scope())] == ["old", "2"]
+
+
+@pytest.fixture
+def loaded(cli):
+    def load(store):
+        cli.write("in/a.csv", "id\né😀\n")
+        cli.write("in/b.bin", b"\0\xff")
+        cli.load("in", "--flow", "default-ingestion", "--store", store)
+        return [json.loads(line) for line in cli("list", "--json").stdout.splitlines()]
+
+    return load
+
+
+def test_any_sqlite_client_reads_the_documents_view(loaded):
+    row, _ = loaded("sqlite")
+    with closing(sqlite3.connect("hub/staging.sqlite")) as db:
+        rows = db.execute("SELECT uri, format, content, collections, metadata FROM documents ORDER BY uri").fetchall()
+    assert [*rows[0][:2], *map(json.loads, rows[0][2:])] == [
+        row[k] for k in ("uri", "format", "content", "collections", "metadata")
+    ]
+    assert rows[1][2] == b"\0\xff"
+
+
+def test_tinydb_reads_rows_shaped_like_list(loaded):
+    rows = loaded("tinydb")
+    with TinyDB("hub/staging.json", encoding="cp1252") as db:
+        assert sorted(db.all(), key=lambda row: row["uri"]) == rows
+
+
+def test_the_files_store_holds_only_documents(cli, loaded):
+    row, _ = loaded("files")
+    files = {
+        str(p.relative_to("hub/staging")): p.read_bytes()
+        for p in cli.root.relative_to(cli.root).glob("hub/staging/**/*")
+        if p.is_file()
+    }
+    assert files.keys() == {"in/a.csv/1.json", "in/b.bin"}
+    assert (json.loads(files["in/a.csv/1.json"]), files["in/b.bin"]) == (row["content"], b"\0\xff")
+
+
+def test_a_hub_remembers_its_store_and_format_version(cli):
+    path = cli.write("a.json", "{}")
+    cli.load(path, "--store", "tinydb")
+    assert "tinydb" in cli("import", path, "--store", "files", code=2).stderr
+    cli.write("hub/.ingest/hub.json", {"version": 99, "store": "tinydb"})
+    assert "upgrade ingest" in cli("list", code=2).stderr
+
+
+@pytest.mark.parametrize("name", ["../out", "a/b", "jobs", "Jobs"])
+def test_some_database_names_are_refused(cli, name):
+    cli("import", cli.write("a.json", "{}"), "--database", name, code=2)
+
+
+@pytest.mark.parametrize(("store", "name"), [("files", "staging/a.json"), ("tinydb", "staging.json")])
+def test_other_peoples_files_in_the_hub_are_not_overwritten(cli, store, name):
+    theirs = cli.write(f"hub/{name}", "mine")
+    assert cli("import", cli.write("a.json", "{}"), "--store", store).exit_code == 2
+    assert theirs.read_text() == "mine"
