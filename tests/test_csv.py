@@ -33,6 +33,7 @@ FORMS = {
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "trailing delimiter on data": CLEAN.replace("\n", ",\n").replace("city,", "city"),
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "space after each delimiter": CLEAN.replace(",", ", ").replace("Köln", '"Köln"'),
     "spaced header": CLEAN.replace("id,name,city", "id, name , city"),
 }
 

@@ -73,8 +73,17 @@ def sniff(feed: Feed, extension: str, findings: Findings) -> Dialect | None:
     _, delimiter, rows, start = max(options, key=lambda option: option[0])
     if not rows:
         return None
+    if not reading.delimiter and len(rows) > start + 1:
+        # Typed as "a, b, c" from the header down: the space is part of the delimiter.
+        spaced = _rows(sample, delimiter + " ", complete)
+        if (
+            len(spaced) > start
+            and len(spaced[start].cells) == len(rows[start].cells)
+            and _regularity(spaced, start) >= max(_regularity(rows, start), (2, 0))
+        ):
+            delimiter, rows = delimiter + " ", spaced
     if delimiter != usual and not reading.delimiter:
-        findings.notes.append(f"delimiter: {_DELIMITERS.get(delimiter, delimiter)}")
+        findings.notes.append(f"delimiter: {_DELIMITERS.get(delimiter, repr(delimiter))}")
     header, body = rows[start], rows[start + (not reading.no_header) :]
     titles = [title for _ in range(header.line) if (title := _take_line(feed)).strip(f" \t\r\n{delimiter}".encode())]
     if titles:

@@ -15,6 +15,7 @@ UNDECODABLE = (
     "it has bytes that are not text in the file's encoding",
     "correct them, or name the encoding with --encoding",
 )
+_LATIN = ("cp1252", "cp1250", "cp1254", "cp1257", "utf-8")
 _ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,30}[\x80-\xff][\x40-\xff]*")
 
 
@@ -27,10 +28,20 @@ def detect(start: bytes, sample: bytes, declared: str | None = None) -> str:
         return declared
     import chardet
 
-    # The words with accents alone: digits, markup and English around them only blur chardet's statistics.
-    evidence = start if wide else b" ".join([b"", *dict.fromkeys(_ACCENTED_WORD.findall(sample))])
-    era = chardet.EncodingEra.MODERN_WEB
-    guesses = chardet.detect_all(evidence, True, encoding_era=era, prefer_superset=True, compat_names=False)
+    # The words with accents alone: digits, markup and English around them only blur chardet's statistics. A lone sign
+    # such as £ says nothing, and other alphabets than Latin come in runs of such bytes.
+    words = [word for word in dict.fromkeys(_ACCENTED_WORD.findall(sample)) if len(word) > 1]
+    evidence = start if wide else b" ".join([b"", *words])
+    if not words and not wide:
+        return "utf-8" if _only_damage(sample) else "cp1252"
+    guesses = chardet.detect_all(
+        evidence,
+        ignore_threshold=True,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        compat_names=False,
+        include_encodings=None if wide or re.search(rb"[\x80-\xff]{2}", evidence) else _LATIN,
+    )
     odds = {guess["encoding"]: guess["confidence"] for guess in guesses if guess["encoding"]}
     best = next(iter(odds), "utf-8")
     if wide and best.startswith(("utf-16", "utf-32")):
@@ -42,8 +53,11 @@ def detect(start: bytes, sample: bytes, declared: str | None = None) -> str:
     rivals = ["cp1252"] if western >= 0.75 else [name for name in odds if odds[name] >= odds[best] * 0.75]
     rivals += ["cp1252"] * (western >= 0.3)
     readings = {evidence.decode(name, "replace") for name in rivals}
-    only_damage = evidence.translate(None, b"\xfe\xff").isascii()
-    return rivals[-1] if len(readings) == 1 and not only_damage else "utf-8"
+    return rivals[-1] if len(readings) == 1 and not _only_damage(sample) else "utf-8"
+
+
+def _only_damage(sample: bytes) -> bool:
+    return sample.translate(None, b"\xfe\xff").isascii()
 
 
 def _is_utf8(sample: bytes) -> bool:

@@ -1,6 +1,7 @@
 """JSON Lines, and what all JSON records share: they are checked but stay the text they are."""
 
 import functools
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ingest import jsontext
-from ingest.errors import BadRecord
+from ingest.errors import BadFile, BadRecord
 from ingest.readers.encoding import text_of
 from ingest.readers.feed import Feed
 from ingest.readers.options import Reading
@@ -22,6 +23,9 @@ _ABSENT = msgspec.Raw(b"null")
 
 
 def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRecord]:
+    feed.fill(64)
+    if re.match(rb"\[[ \t]*[\r\n]\s*\{", feed.data):
+        raise BadFile("this is a JSON array, not one value a line", "use --format json, or rename it to .json")
     while True:
         line = feed.line
         try:
