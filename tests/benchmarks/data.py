@@ -1,6 +1,7 @@
 """Makes the benchmark's input. Seeded, and kept between runs."""
 
 import csv
+import functools
 import gzip
 import json
 import random
@@ -86,7 +87,7 @@ def write_csv(path, records, quoting=csv.QUOTE_MINIMAL, bad_every=0, opener=open
 
 
 def write_gzip(path, records):
-    write_csv(path, records, opener=lambda *args, **options: gzip.open(*args, compresslevel=4, **options))
+    write_csv(path, records, opener=functools.partial(gzip.open, compresslevel=4))
 
 
 def write_zip(path, records):
