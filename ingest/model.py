@@ -15,6 +15,8 @@ Shape = Literal["row", "encoded", "foreign"]
 # A place is one integer that orders a job's records: the source's number, then the record's.
 RECORD_BITS = 32
 LAST_RECORD = (1 << RECORD_BITS) - 1
+# A deletion travels as an empty document in this collection, so that it keeps its order among the writes.
+DELETED = "\x01deleted"
 
 
 def place_of(source: int, record: int) -> int:
@@ -42,6 +44,8 @@ class Context(Struct):
     permissions: list[Permission] = []
     quality: int = 0
     properties: str | None = None
+    original_collections: list[str] | None = None
+    """Those of the stored document that a step selected. Never stored themselves."""
 
 
 class Origin(Struct, frozen=True, array_like=True, gc=False):
@@ -59,6 +63,19 @@ class Document(Struct):
     context: Context
     origin: Origin
 
+    @property
+    def value(self) -> Any:
+        """As a module gets it: dicts and lists, an lxml element, `str` or `bytes`."""
+        if isinstance(self.content, bytes) or self.format == "text":
+            return self.content
+        from ingest import jsontext
+
+        if self.format == "json":
+            return jsontext.decode_whole(self.content)
+        from ingest import xmltext
+
+        return xmltext.parse(self.content.encode())
+
 
 class Batch(Struct):
     """Documents of one format and context, as columns, still encoded.
@@ -75,6 +92,8 @@ class Batch(Struct):
     head: str = ""
     tail: str = ""
     shape: Shape = "foreign"
+    file: str | None = None
+    """Set where all of the documents come from one file, and a step names it in their headers."""
 
     def __len__(self) -> int:
         return len(self.uris)

@@ -124,7 +124,7 @@ def read(path, size):
     reading, found = Reading(record="r", piece_size=size), []
     for piece in pieces(Source(str(path), "/" + path.name, path.stat().st_size), reading):
         parsed = parse(piece, reading)
-        batch = list(zip(parsed.batch.places, parsed.batch.bodies)) if parsed.batch else []
+        batch = [item for batch in parsed.batches for item in zip(batch.places, batch.bodies)]
         found += sorted(batch + [(reject.place, None) for reject in parsed.rejects], key=lambda item: item[0])
     return found
 

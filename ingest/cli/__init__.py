@@ -15,6 +15,7 @@ from ingest.errors import IngestError, UsageError
 
 COMMANDS = {
     "import": "import_",
+    "run": "run",
     "list": "list_",
     "count": "count",
     "get": "get",
@@ -22,6 +23,10 @@ COMMANDS = {
     "rejects": "rejects",
     "retry": "retry",
     "resume": "resume",
+    "init": "init",
+    "new": "new",
+    "check": "check",
+    "serve": "serve",
 }
 
 
@@ -30,7 +35,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if (module := COMMANDS.get(cmd_name.lower())) is None:
+        if (module := COMMANDS.get("run" if cmd_name == "runFlow" else cmd_name.lower())) is None:
             return None
         command: click.Command = importlib.import_module(f"ingest.cli.{module}").command
         return command

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self
 from msgspec import structs
 
 from ingest.cli.output import plural, reject_line, say, show, write_json
-from ingest.engine.observer import Observer
+from ingest.engine.observer import FullOutput
 from ingest.engine.session import Summary
 from ingest.model import Reject
 
@@ -15,8 +15,9 @@ _MAX_REJECTS, _MAX_NOTES = 20, 20
 _BAR_DELAY = 0.3
 
 
-class Console(Observer):
-    def __init__(self) -> None:
+class Console(FullOutput):
+    def __init__(self, full_output: bool = False) -> None:
+        super().__init__(full_output)
         self.started = time.monotonic()
         self._bar: Any = None
         self._label = ""

@@ -2,12 +2,15 @@ from typing import Any
 
 import click
 
-from ingest.cli.selection import filters, selected
+from ingest.cli import options
+from ingest.cli.selection import database_of, filters, query_of
 
 
 @click.command("count")
 @filters
+@options.common
 def command(**values: Any) -> None:
     """Print the number of documents."""
-    with selected(values) as (store, scope):
-        click.echo(store.count(scope))
+    query = query_of(values)
+    with database_of(values) as database:
+        click.echo(query.count(database.store))

@@ -7,9 +7,8 @@ from msgspec import structs
 from ingest import jsontext
 from ingest.cli import options
 from ingest.cli.output import pretty, write_json
-from ingest.cli.selection import selected
+from ingest.cli.selection import database_of
 from ingest.errors import IngestError
-from ingest.stores import Scope
 
 
 @click.command("get")
@@ -18,12 +17,10 @@ from ingest.stores import Scope
 @options.common
 def command(uri: str, **values: Any) -> None:
     """Print a document's content; with --json, all that is known of it."""
-    with selected(values) as (store, _):
-        document = next(store.documents(Scope(uris=[uri.encode("utf-8", "replace").decode()])), None)
+    with database_of(values) as database:
+        document = database.get(uri)
     if document is None:
-        raise IngestError(
-            f"{values['database'] or 'staging'} has no document {uri}", "see `ingest list`, or set --database"
-        )
+        raise IngestError(f"{database.name} has no document {uri}", "see `ingest list`, or set --database")
     if values["as_json"]:
         more = {"properties": document.context.properties, "origin": structs.asdict(document.origin)}
         write_json(jsontext.row(document) | more)

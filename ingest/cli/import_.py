@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from ingest import api
 from ingest.cli import options
 from ingest.cli.console import Console
 from ingest.cli.output import pretty, say, show
@@ -36,7 +37,7 @@ def command(**values: Any) -> None:
     request, hub = request_of(values), options.hub_of(values)
     if not values["dry_run"]:
         with Console() as console:
-            summary = run_import(request, hub, console)
+            summary = api.submit(request, hub, console)
         console.finish(summary, values["as_json"])
     with tempfile.TemporaryDirectory(prefix="ingest-") as folder, _Preview() as preview:
         summary = run_import(request, Hub(folder), preview, named_after=hub.path)

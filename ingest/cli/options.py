@@ -1,12 +1,13 @@
 """Options that several commands share."""
 
-import os
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 import msgspec
 
+from ingest import api
 from ingest.readers.options import Reading, parse_types
 from ingest.stores.hub import Hub
 
@@ -23,6 +24,21 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
+def _start_tracing(_: click.Context, __: click.Parameter, events: tuple[str, ...]) -> None:
+    if events:
+        logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+    for event in {"hub-flow", *events} if events else ():
+        logging.getLogger(f"ingest.{event}").setLevel(logging.DEBUG)
+
+
+trace = click.option(
+    "--trace",
+    type=click.Choice(["hub-flow", "hub-flow-debug"]),
+    multiple=True,
+    expose_value=False,
+    callback=_start_tracing,
+    help="Log what the flow does.",
+)
 common = together(
     click.option("--project", default=".", metavar="DIR", help="The folder with flows/ and transforms/.  [default: .]"),
     click.option("--hub", metavar="DIR", help="The folder with the databases.  [default: hub in the project]"),
@@ -68,7 +84,7 @@ reading = together(
 
 
 def hub_of(values: Values) -> Hub:
-    return Hub(values["hub"] or os.path.join(values["project"], "hub"), values.get("store"))
+    return api.open_hub(values["project"], values["hub"], values.get("store"))
 
 
 def existing_hub(values: Values) -> Hub:

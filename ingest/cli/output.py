@@ -75,3 +75,10 @@ def table(rows: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows)]
     for row in rows:
         show("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
+
+
+def show_paths(paths: list[str], as_json: bool) -> None:
+    if as_json:
+        write_json({"files": paths})
+    else:
+        show("\n".join(paths))

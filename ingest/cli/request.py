@@ -38,6 +38,7 @@ import_options = options.together(
     options.errors,
     options.workers,
     click.option("--job-id", metavar="ID"),
+    options.trace,
     options.store,
     options.common,
 )

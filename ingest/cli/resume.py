@@ -1,14 +1,10 @@
-import contextlib
 from typing import Any
 
 import click
 
+from ingest import api
 from ingest.cli import options
 from ingest.cli.console import Console
-from ingest.cli.output import say
-from ingest.engine.importing import resume_import
-from ingest.engine.session import Summary
-from ingest.jobs.history import History
 
 
 @click.command("resume")
@@ -18,13 +14,10 @@ from ingest.jobs.history import History
 @options.common
 def command(job_id: str | None, **values: Any) -> None:
     """Go on with a job that was interrupted, from its last checkpoint."""
-    hub = options.existing_hub(values)
-    with contextlib.closing(History(hub)) as history, Console() as console:
-        job = history.find(job_id)
-        job.request.workers = values["workers"] or job.request.workers
-        if (max_errors := options.max_errors_of(values)) is not None:
-            job.request.max_errors = max_errors
-        if job.complete:
-            say(f"job {job.id} has reached its end already")
-        summary = Summary(job, job.counts) if job.complete else resume_import(job, hub, history, console)
+    job = api.find_job(hub := options.hub_of(values), job_id)
+    job.request.workers = values["workers"] or job.request.workers
+    if (max_errors := options.max_errors_of(values)) is not None:
+        job.request.max_errors = max_errors
+    with Console() as console:
+        summary = api.resume(job, hub, console)
     console.finish(summary, values["as_json"])

@@ -1,13 +1,10 @@
-import contextlib
 from typing import Any
 
 import click
-from msgspec import structs
 
+from ingest import api
 from ingest.cli import options
 from ingest.cli.console import Console
-from ingest.engine.retrying import retry
-from ingest.jobs.history import History
 
 
 @click.command("retry")
@@ -22,11 +19,8 @@ def command(job_id: str | None, **values: Any) -> None:
 
     Options given here take the place of the job's own.
     """
-    hub = options.existing_hub(values)
-    with contextlib.closing(History(hub)) as history:
-        job = history.find(job_id)
+    job = api.find_job(hub := options.hub_of(values), job_id)
     given = {name: values[name] for name in ("on_duplicate", "replace", "workers") if values[name]}
-    request = structs.replace(job.request, reading=options.reading_of(values, job.request.reading), **given)
     with Console() as console:
-        summary = retry(job, request, hub, console)
+        summary = api.retry(job, hub, console, reading=options.reading_of(values, job.request.reading), **given)
     console.finish(summary, values["as_json"])

@@ -21,6 +21,8 @@ class Admission:
 
     def verdict(self, source: Source) -> Piece | None:
         """A piece that stands for the whole source, if it is not to be read."""
+        if source.stored:
+            return None
         request = self._session.job.request
         digest = functools.cache(lambda: digest_of(source, self._stage.reading))
         if request.incremental and self._intact and (last := self._last_load(source)) and last[0] == digest():

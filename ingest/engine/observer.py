@@ -1,6 +1,9 @@
 """What a job tells whoever started it while it runs."""
 
-from ingest.model import Delivery, Reject
+from typing import Any
+
+from ingest import jsontext
+from ingest.model import Delivery, Document, Origin, Reject
 
 
 class Observer:
@@ -18,3 +21,22 @@ class Observer:
 
     def note(self, file: str | None, text: str) -> None:
         """Something was detected or passed over."""
+
+
+class FullOutput(Observer):
+    """Keeps what each step writes, if asked to, for the option `fullOutput`."""
+
+    def __init__(self, wanted: bool) -> None:
+        self._outputs: dict[str | None, dict[str, Any]] | None = {} if wanted else None
+
+    def deliver(self, database: str, delivery: Delivery) -> None:
+        if self._outputs is not None:
+            batch, own = delivery.batch, self._outputs.setdefault(delivery.step, {})
+            for uri, content in zip(batch.uris, batch.contents()):
+                row = jsontext.row(Document(uri, batch.format, content, batch.context, Origin()))
+                own[uri] = {"uri": row.pop("uri"), "value": row.pop("content"), "context": row}
+
+    def added_to(self, response: dict[str, Any]) -> dict[str, Any]:
+        for step in response["stepResponses"].values() if self._outputs is not None else ():
+            step["fullOutput"] = (self._outputs or {}).get(step["stepName"], {})
+        return response

@@ -10,17 +10,19 @@ import struct
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ingest.engine.parcels import Parcel
 from ingest.engine.runner import Runner
 from ingest.engine.stage import Stage
 from ingest.engine.worker import Outcome, Task, work
 from ingest.errors import IngestError, UsageError
+from ingest.project import modules
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
+T = TypeVar("T")
 Done = tuple[Parcel[Task], Outcome]
 _IDLE_SECONDS = 0.25
 _WITNESS = struct.Struct("qq")
@@ -52,6 +54,7 @@ def start_worker() -> None:
 
 def _runner(stage: Stage) -> Runner:
     if stage.id not in _runners:
+        _runners.clear()
         _runners[stage.id] = Runner(stage)
     _runners[stage.id].stage = stage
     return _runners[stage.id]
@@ -59,6 +62,9 @@ def _runner(stage: Stage) -> Runner:
 
 def _check(stage: Stage) -> None:
     _runner(stage)
+    for step in stage.steps:
+        if step.source_module:
+            modules.load(step.source_module, stage.setting.project, "main", f"the sourceQuery of step {step.name!r}")
 
 
 def _work(stage: Stage, task: Parcel[Task], scratch: str, fatal: dict[int, int], log: str | None) -> Parcel[Outcome]:
@@ -76,10 +82,11 @@ def _work(stage: Stage, task: Parcel[Task], scratch: str, fatal: dict[int, int],
 class Pool:
     """With no workers, tasks run in this process. Users' code never does, as it could take the job down with it."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, may_fork: bool = True) -> None:
         self._workers = workers
         self._executor: Executor | None = None
-        self._started = False
+        self._started = not may_fork
+        self._idle = False
 
     def __enter__(self) -> Self:
         return self
@@ -107,22 +114,34 @@ class Pool:
                 process.kill()
             executor.shutdown(cancel_futures=True)
 
+    def resize(self, workers: int) -> None:
+        """With 0, tasks run in this process, and the workers wait for a later stage."""
+        self._idle = not workers
+        if workers and workers != self._workers:
+            self.stop()
+            self._workers = workers
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        from concurrent.futures import BrokenExecutor
+
+        try:
+            result: T = self._submit(function, *arguments).result()
+        except BrokenExecutor:
+            self.stop()
+            raise UsageError("a module ended the process before it got any record", "correct the module") from None
+        return result
+
     def check(self, stage: Stage) -> None:
         """Raise what is wrong with the stage's steps and modules."""
         if not stage.runs_modules:
             Runner(stage)
         if self._workers:
-            from concurrent.futures import BrokenExecutor
-
-            try:
-                self._submit(_check, stage).result()
-            except BrokenExecutor:
-                modules = ", ".join(step.module for step in stage.steps if step.module)
-                raise UsageError(f"loading {modules} ended the process", "correct the module") from None
+            self.call(_check, stage)
+        self._started = True
 
     def map(self, stage: Stage, tasks: Iterator[Task], scratch: str) -> Iterator[Done | None]:
         """Yields None now and then while it waits, so that the writer can commit what it has."""
-        if not self._workers:
+        if not self._workers or (self._idle and not stage.runs_modules):
             runner = Runner(stage)
             yield from ((Parcel(task, scratch), work(runner, task)) for task in tasks)
             return

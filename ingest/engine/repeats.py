@@ -23,6 +23,7 @@ class Added(Struct):
     step: str | None
     first: int
     places: Sequence[int]
+    forced: bool
 
 
 class Verdict(Struct):
@@ -63,8 +64,8 @@ def judge(contests: Contests, added: list[Added], policy: Policy, done: int, cut
                 if _wins(claim, holder, policy, batch, verdict):
                     holders[batch.database, uri] = claim
         else:
-            last = [(batch, number) for batch, number in own if batch.order == own[-1][0].order]
-            if all(number in verdict.withdrawn[batch.database] for batch, number in last):
+            last = [(batch, number) for batch, number in own if batch.order == own[-1][0].order and not batch.forced]
+            if last and all(number in verdict.withdrawn[batch.database] for batch, number in last):
                 verdict.skipped.add(place)
     for batch in added:
         start = batch.first + bisect_right(batch.places, cutoff)
@@ -82,10 +83,12 @@ def _documents(added: Iterable[Added], places: list[int]) -> dict[int, list[tupl
 
 
 def _reject(batch: Added, uri: str, claim: Claim, holder: Claim | None) -> Reject | None:
-    if not holder or holder.place == claim.place or holder.fingerprint == claim.fingerprint:
+    if batch.forced or not holder or holder.place == claim.place or holder.fingerprint == claim.fingerprint:
         return None
     first = (
-        where(holder.file or "", holder.line) if holder.line else f"record {record_of(holder.place)} of {holder.file}"
+        where(holder.file or "", holder.line)
+        if holder.line
+        else f"record {record_of(holder.place)} of {holder.file or 'the input'}"
     )
     fix = "make the URI unique, or choose with --on-duplicate first or last"
     return Reject(claim.place, f"duplicate URI {uri}: {first} has it already", fix, uri=uri, step=batch.step)
@@ -94,7 +97,7 @@ def _reject(batch: Added, uri: str, claim: Claim, holder: Claim | None) -> Rejec
 def _wins(claim: Claim, holder: Claim | None, policy: Policy, batch: Added, verdict: Verdict) -> bool:
     if not holder or holder.place == claim.place:
         return True
-    wins = policy == "last" and holder.fingerprint != claim.fingerprint and holder.place < claim.place
+    wins = (policy == "last" or batch.forced) and holder.fingerprint != claim.fingerprint and holder.place < claim.place
     verdict.replaced += wins
     if (loser := (holder if wins else claim).number) is not None:
         verdict.withdrawn[batch.database].add(loser)

@@ -9,12 +9,12 @@ from msgspec import structs
 from ingest.engine.admission import Admission
 from ingest.engine.observer import Observer
 from ingest.engine.pool import Pool
-from ingest.engine.session import Summary, load, pool_for, sitting
+from ingest.engine.session import Summary, load, sitting, workers_for
 from ingest.engine.stage import Stage, fingerprint, import_stage
 from ingest.engine.worker import anchor
 from ingest.engine.writer import Session
 from ingest.jobs.history import Progress
-from ingest.jobs.job import Counts, Job, Request
+from ingest.jobs.job import Counts, Job
 from ingest.model import LAST_RECORD, record_of, source_of
 from ingest.readers.options import Reading
 from ingest.readers.pieces import Piece, digest_of, parse, pieces
@@ -25,22 +25,20 @@ from ingest.stores.hub import Hub
 _TYPICAL_RECORD = 200
 
 
-def retry(job: Job, request: Request, hub: Hub, observer: Observer) -> Summary:
-    """`request` is the job's own, with whatever the user has changed."""
-    reread = request.reading != job.request.reading
-    job.request = request
-    stage = import_stage(job)
+def retry_import(job: Job, hub: Hub, observer: Observer, reread: bool) -> Summary:
+    """`reread` says that the user has changed a reading option."""
+    stage = import_stage(job, hub)
     stage.max_errors = None
-    if fingerprint(stage, request) != job.fingerprint:
+    if fingerprint(stage, job.request) != job.fingerprint:
         job.fingerprint = ""
-    with pool_for(stage, job.counts.rejected * _TYPICAL_RECORD, request.workers) as pool:
+    with Pool(workers_for(stage, job.counts.rejected * _TYPICAL_RECORD, job.request.workers)) as pool:
         pool.check(stage)
         with sitting(job, hub, observer, pool, retrying=True) as session:
-            retry_stage(session, stage, pool, session.history.rejected_sources(job), reread)
+            retry_files(session, stage, pool, session.history.rejected_sources(job), reread)
     return Summary(job, session.counts)
 
 
-def retry_stage(session: Session, stage: Stage, pool: Pool, numbers: list[int], reread: bool) -> None:
+def retry_files(session: Session, stage: Stage, pool: Pool, numbers: list[int], reread: bool) -> None:
     sources = [session.history.source(session.job, number) for number in numbers]
     session.observer.begin("retry", sum(source.size for source, _ in sources))
     admission = Admission(session, stage)
@@ -62,8 +60,8 @@ def _rejected_pieces(
     # What the job has not reached is left to resume.
     end = record_of(job.done) if source.number == source_of(job.done) else LAST_RECORD
     problem = None
-    if source.name == STDIN:
-        problem = "standard input is gone; save the records with `ingest rejects --output` and import those"
+    if source.name == STDIN or source.stored:
+        problem = "the input is gone; save the records with `ingest rejects --output` and import those"
     elif not os.path.exists(source.path):
         problem = "the file is gone; put it back, or save the records with `ingest rejects --output`"
     else:

@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from msgspec import Struct
 
@@ -15,7 +16,7 @@ from ingest.engine.writer import Session, Stopped, Writer
 from ingest.errors import IngestError, UsageError
 from ingest.jobs.history import History
 from ingest.jobs.job import Counts, Job, Tally, now
-from ingest.readers.options import MEGABYTE
+from ingest.readers.options import MEGABYTE, Reading
 from ingest.readers.pieces import Piece
 from ingest.readers.sources import Source
 from ingest.stores.hub import Hub
@@ -42,20 +43,32 @@ def workload(sources: Iterable[Source]) -> int:
     return total
 
 
-def piece_size(stage: Stage, size: int) -> int:
+def piece_size(stage: Stage, size: int, given: Reading) -> int:
     """A module may be slow, so even a modest input is spread over the workers and reaches checkpoints."""
-    return min(max(size // 64, 16 << 10), 256 << 10) if stage.runs_modules else MEGABYTE
+    if given.piece_size != MEGABYTE or not stage.runs_modules:
+        return given.piece_size
+    return min(max(size // 64, 16 << 10), 256 << 10)
 
 
-def pool_for(stage: Stage, size: int, workers: int | None) -> Pool:
+def workers_for(stage: Stage, size: int, workers: int | None) -> int:
     if stage.runs_modules:
-        return Pool(min(workers or cores(), 1 + size // stage.reading.piece_size, 61))
+        return min(workers or cores(), 1 + size // stage.reading.piece_size, 61)
     workers = workers or min(cores(), _MAX_READERS)
-    return Pool(min(workers, 61) if workers > 1 and size > min(_WORTH_A_POOL, 4 * stage.reading.piece_size) else 0)
+    return min(workers, 61) if workers > 1 and size > min(_WORTH_A_POOL, 4 * stage.reading.piece_size) else 0
 
 
-def tallies(stage: Stage) -> list[Tally]:
-    return [Tally(s.number, s.name, s.type, s.definition, s.database, s.batch_size) for s in stage.steps]
+def tallies(stage: Stage, job: Job) -> list[Tally]:
+    found = []
+    for step in stage.steps:
+        job.quiet |= (quiet := step.option("disableJobOutput", bool, False))
+        silent = quiet or step.type == "transform" or (job.request.kind == "run" and step.type == "ingestion")
+        batch_output = "never" if silent else step.option("enableBatchOutput", str, "always")
+        level = step.option("provenanceGranularityLevel", Literal["off", "coarse", "fine"], "coarse")
+        remembers = step.option("enableExcludeAlreadyProcessed", bool, False)
+        provenance = "off" if step.type == "transform" else level
+        about = step.number, step.name, step.type, step.inline(), step.database, step.batch_size
+        found.append(Tally(*about, batch_output, provenance, remembers))
+    return found
 
 
 @contextlib.contextmanager
@@ -64,6 +77,8 @@ def sitting(job: Job, hub: Hub, observer: Observer, pool: Pool, retrying: bool =
         session = Session(job, hub, history, observer, Counts(), retrying)
         if job.key and (saved := history.saved(job.key)).counts != job.counts:
             raise UsageError(f"another command has worked on job {saved.id} meanwhile", "run this one again")
+        if not retrying:
+            job.status, job.ended, job.error = "started", None, None
         try:
             try:
                 yield session
@@ -76,7 +91,7 @@ def sitting(job: Job, hub: Hub, observer: Observer, pool: Pool, retrying: bool =
             _end_as_saved(session, "canceled", None)
             raise
         except (IngestError, OSError, sqlite3.Error, MemoryError) as error:
-            if isinstance(error, UsageError) and not session.counts.read:
+            if isinstance(error, UsageError) and not job.key:
                 raise
             cause = str(error) if isinstance(error, IngestError) else f"cannot write to the hub: {error or 'no memory'}"
             _end_as_saved(session, "failed", cause)
@@ -85,15 +100,7 @@ def sitting(job: Job, hub: Hub, observer: Observer, pool: Pool, retrying: bool =
             raise IngestError(cause, f"{fix}, then run `ingest {then}`" if job.key else fix) from None
         else:
             job.complete |= not retrying
-            counts = job.counts
-            status = (
-                "finished"
-                if not counts.rejected
-                else "finished_with_errors"
-                if counts.rejected < counts.read
-                else "failed"
-            )
-            _end(session, status if job.complete else job.status, None)
+            _end(session, job.final_status() if job.complete else job.status, None)
 
 
 def _end(session: Session, status: str, error: str | None) -> None:
@@ -113,6 +120,8 @@ def _end_as_saved(session: Session, status: str, error: str | None) -> None:
 
 
 def load(session: Session, stage: Stage, pool: Pool, admission: Admission, found: Iterable[Piece | Source]) -> None:
+    stage.trailed = [tally.number for tally in session.job.tallies if tally.trailed]
+    stage.names_files = session.job.request.kind == "run"
     writer = Writer(session, stage, admission.replacing)
     for done in pool.map(stage, tasks.grouped(found, stage.reading.piece_size), session.hub.scratch):
         if done:

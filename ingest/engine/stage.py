@@ -16,7 +16,7 @@ from ingest.project.flows import Flow, Step, module_file, names, parse_permissio
 from ingest.readers import uris
 from ingest.readers.options import Reading, parse_types
 from ingest.steps import Setting
-from ingest.stores.hub import STAGING
+from ingest.stores.hub import STAGING, Hub
 
 _STEP_READING = (
     *("format", "encoding", "delimiter", "skipRows", "noHeader", "columns", "types", "decimalMark"),
@@ -34,6 +34,9 @@ class Stage(Struct):
     context: Context
     """What every document starts with."""
     max_errors: int | None = None
+    trailed: list[str] = []
+    """The numbers of the steps that leave a trail."""
+    names_files: bool = False
 
     @property
     def databases(self) -> list[str]:
@@ -43,13 +46,22 @@ class Stage(Struct):
 
     @property
     def runs_modules(self) -> bool:
-        return any(step.module for step in self.steps)
+        return any(step.runs_modules for step in self.steps)
 
 
-def import_stage(job: Job) -> Stage:
+def setting_of(job: Job, hub: Hub) -> Setting:
+    return Setting(job.request.project, job.id, job.started, job.user, hub.path)
+
+
+def step_error_limit(steps: list[Step]) -> int | None:
+    return 0 if any(step.option("stopOnError", bool, False) for step in steps) else None
+
+
+def import_stage(job: Job, hub: Hub, project: Project | None = None) -> Stage:
     request = job.request
+    project = project or Project(request.project)
     database = target_database(request.database or STAGING)
-    steps = Flow(Project(request.project), request.flow).steps(request.steps, request.options) if request.flow else []
+    steps = Flow(project, request.flow).steps(request.steps, request.options) if request.flow else []
     context = Context(request.collections, {}, parse_permissions(request.permissions or ""), request.quality or 0)
     for step in steps:
         step.collections = names(step.collections + request.collections)
@@ -59,13 +71,10 @@ def import_stage(job: Job) -> Stage:
             step.database = database
         step.writes |= request.single
     reading = combine_reading(request.reading, steps[0] if steps and steps[0].type == "ingestion" else None)
-    max_errors = request.max_errors
-    if max_errors is None and any(step.option("stopOnError", bool, False) for step in steps):
-        max_errors = 0
+    max_errors = step_error_limit(steps) if request.max_errors is None else request.max_errors
     if request.transform_module:
         steps.insert(0, _transform(request, database, context, writes=not steps))
-    setting = Setting(request.project, job.id, job.started, job.user)
-    return Stage(job.token, setting, reading, steps, database, context, max_errors)
+    return Stage(job.token, setting_of(job, hub), reading, steps, database, context, max_errors)
 
 
 def _transform(request: Request, database: str, context: Context, writes: bool) -> Step:

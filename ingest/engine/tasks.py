@@ -24,7 +24,7 @@ def items(
         if first > LAST_RECORD:
             continue
         verdict = admission.verdict(source)
-        small = source.size <= reading.piece_size and not source.compressed and len(source.entries) < 2
+        small = source.size <= reading.piece_size and not (source.compressed or source.stored or source.entries[1:])
         if small and first == 1 and limit is None and not verdict:
             yield source
             continue

@@ -4,11 +4,12 @@ import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ingest.engine.runner import Result, Runner
 from ingest.engine.stage import Stage
 from ingest.jobs.history import Progress, Version
+from ingest.jobs.job import now
 from ingest.model import Batch, Delivery, Reject, place_of, source_of
 from ingest.readers.options import Reading
 from ingest.readers.pieces import Parsed, Piece, parse, pieces
@@ -33,6 +34,7 @@ class Shipment(Struct):
     order: int
     database: str
     delivery: Delivery
+    forced: bool
 
 
 class Outcome(Struct):
@@ -43,6 +45,8 @@ class Outcome(Struct):
     rejects: list[Reject]
     shipments: list[Shipment]
     versions: list[Version]
+    trail: bytes | None
+    times: tuple[str, str]
 
 
 def read_task(task: Task, reading: Reading) -> list[Parsed]:
@@ -62,9 +66,9 @@ def describe(rejects: list[Reject], parsed: list[Parsed]) -> None:
 def work(
     runner: Runner, task: Task, witness: Callable[[int, int], None] | None = None, fatal: dict[int, int] | None = None
 ) -> Outcome:
-    stage = runner.stage
+    stage, started = runner.stage, now()
     parsed = read_task(task, stage.reading)
-    result = runner.run(_merged([item.batch for item in parsed if item.batch], stage), witness, fatal)
+    result = runner.run(_merged(parsed, stage), witness, fatal)
     describe(result.rejects, parsed)
     return Outcome(
         marks=[_mark(item) for item in parsed],
@@ -74,21 +78,31 @@ def work(
         rejects=[reject for item in parsed for reject in item.rejects] + result.rejects,
         shipments=list(_shipments(result, parsed, stage)),
         versions=list(_versions(result, parsed)) if stage.reading.numbered else [],
+        trail=result.trail,
+        times=(started, now()),
     )
 
 
-def _merged(batches: list[Batch], stage: Stage) -> list[Batch]:
+def _merged(parsed: list[Parsed], stage: Stage) -> list[Batch]:
     """Many small files make few batches."""
-    groups: dict[tuple[str, str], list[Batch]] = {}
-    for batch in batches:
-        batch.context = stage.context
-        groups.setdefault((batch.format, batch.shape), []).append(batch)
-    for first, *rest in groups.values():
-        if rest:
-            first.uris = [uri for batch in (first, *rest) for uri in batch.uris]
-            first.bodies = [body for batch in (first, *rest) for body in batch.bodies]
-            first.places = [place for batch in (first, *rest) for place in batch.places]
-    return [group[0] for group in groups.values()]
+    groups: dict[tuple[object, ...], list[Batch]] = {}
+    for item in parsed:
+        for batch in item.batches:
+            if not item.piece.source.stored:
+                batch.context = stage.context
+                batch.file = item.piece.source.file if stage.names_files and batch.shape == "row" else None
+            groups.setdefault((batch.format, batch.shape, batch.file, id(batch.context), batch.head), []).append(batch)
+    return [
+        structs.replace(
+            group[0],
+            uris=[uri for batch in group for uri in batch.uris],
+            bodies=[body for batch in group for body in batch.bodies],
+            places=[place for batch in group for place in batch.places],
+        )
+        if len(group) > 1
+        else group[0]
+        for group in groups.values()
+    ]
 
 
 def _mark(item: Parsed) -> Mark:
@@ -111,29 +125,31 @@ def anchor(item: Parsed, number: int | None = None) -> tuple[int, int] | None:
 
 
 def _shipments(result: Result, parsed: list[Parsed], stage: Stage) -> Iterator[Shipment]:
-    files = {item.piece.source.number: item.piece.source.file for item in parsed}
+    files = {item.piece.source.number: item.piece.source.file for item in parsed if item.records}
     known = [(place_of(i.piece.source.number, i.piece.first), i.records.lines) for i in parsed if i.records]
     line_at: dict[int, int] = {}
     for output in result.outputs:
         places = output.batch.places
         lines: Sequence[int]
-        if len(known) == 1:
+        if not known:
+            lines = [0] * len(places)
+        elif len(known) == 1:
             base, lines = known[0]
             lines = lines if places == range(base, base + len(lines)) else [lines[place - base] for place in places]
         else:
             line_at = line_at or {place: line for base, lines in known for place, line in enumerate(lines, base)}
             lines = [line_at[place] for place in places]
-        own = files if len(files) == 1 else {number: files[number] for number in map(source_of, places)}
+        own = files if len(files) < 2 else {number: files[number] for number in map(source_of, places)}
         step = stage.steps[output.order].name if stage.steps else None
         delivery = Delivery(output.batch, stage.setting.job, stage.id, step, own, lines)
-        yield Shipment(output.order, output.database, delivery)
+        yield Shipment(output.order, output.database, delivery, output.forced)
 
 
 def _versions(result: Result, parsed: list[Parsed]) -> Iterator[Version]:
     """Where numbered URIs went. A step may have put something in front of them."""
     for item in parsed:
         piece = item.piece
-        if piece.cut and not piece.cut.whole:
+        if item.records and piece.cut and not piece.cut.whole:
             start = place_of(piece.source.number, piece.first)
             for output in result.outputs:
                 index = bisect_left(output.batch.places, start)

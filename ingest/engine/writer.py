@@ -3,12 +3,13 @@
 A crash between the two only makes resume write the same documents again.
 """
 
+import logging
 import time
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
 
+from ingest.engine.accounts import count_through, record_steps
 from ingest.engine.observer import Observer
 from ingest.engine.parcels import Parcel
 from ingest.engine.repeats import Added, Verdict, judge
@@ -16,10 +17,11 @@ from ingest.engine.stage import Stage
 from ingest.engine.worker import Outcome, Task, describe, read_task
 from ingest.jobs.history import History, Progress, Version
 from ingest.jobs.job import Counts, Job
-from ingest.model import LAST_RECORD, Reject, place_of, record_of, source_of
+from ingest.model import DELETED, LAST_RECORD, Reject, place_of, record_of, source_of
 from ingest.stores import Scope, Store
 from ingest.stores.hub import Hub
 
+_debug = logging.getLogger("ingest.hub-flow-debug")
 END = 1 << 62
 COMMIT_SECONDS = 1.0
 _MANY_DOCUMENTS = 400_000
@@ -36,14 +38,12 @@ class Session(Struct):
     counts: Counts
     """Of this sitting alone."""
     retrying: bool = False
+    written: dict[str, list[str]] | None = None
+    """If asked for, the URIs written to each database."""
 
 
 class Stopped(Exception):
     """More records were rejected than the stage allows."""
-
-
-def _count(groups: Iterable[Sequence[int]], cutoff: int) -> int:
-    return sum(bisect_right(places, cutoff) for places in groups)
 
 
 class Writer:
@@ -61,6 +61,7 @@ class Writer:
         self._window: list[tuple[Parcel[Task], Outcome]] = []
         self._added: list[Added] = []
         self._documents = self._rejects = 0
+        self._deletes = False
         self._since = time.monotonic()
 
     def _store(self, database: str) -> Store:
@@ -72,9 +73,16 @@ class Writer:
     def take(self, task: Parcel[Task], outcome: Outcome) -> None:
         observer = self._session.observer
         for shipment in outcome.shipments:
+            self._session.hub.begin_turn()
             delivery = shipment.delivery
+            _debug.debug("step %s gives %s to %s", delivery.step, delivery.batch.uris, shipment.database)
+            self._deletes |= DELETED in delivery.batch.context.collections
+            if self._session.written is not None:
+                self._session.written.setdefault(shipment.database, []).extend(delivery.batch.uris)
             first = self._store(shipment.database).add(delivery)
-            self._added.append(Added(shipment.database, shipment.order, delivery.step, first, delivery.batch.places))
+            self._added.append(
+                Added(shipment.database, shipment.order, delivery.step, first, delivery.batch.places, shipment.forced)
+            )
             self._documents += len(delivery.batch)
             observer.deliver(shipment.database, delivery)
         outcome.shipments = []
@@ -104,10 +112,14 @@ class Writer:
         if not self._window:
             return
         job, history = self._session.job, self._session.history
+        self._session.hub.begin_turn()
         verdict, rejects, cutoff = self._decide()
         through = min(cutoff, self._window[-1][1].marks[-1].through)
         counts = self._tally(verdict, rejects, cutoff)
         counts.replaced += sum(store.settle(verdict.withdrawn[name]) for name, store in self._stores.items())
+        if self._deletes:
+            deleted = sum(store.remove(Scope(collections=[DELETED])) for store in self._stores.values())
+            counts.written, counts.replaced = counts.written - deleted, max(0, counts.replaced - deleted)
         if job.ahead and job.ahead[0] == through:
             counts.replaced = job.ahead[1]
         progress = self._progress(cutoff)
@@ -123,6 +135,7 @@ class Writer:
         with history.transaction():
             self._checkpoint(counts, rejects, progress, through)
             history.save_versions(swept)
+        self._session.hub.end_turn()
         self._report(rejects, progress)
         for task, _ in self._window:
             task.discard()
@@ -153,20 +166,15 @@ class Writer:
 
     def _tally(self, verdict: Verdict, rejects: list[Reject], cutoff: int) -> Counts:
         outcomes = [outcome for _, outcome in self._window]
-        counts = Counts(read=sum(_count(outcome.read, cutoff) for outcome in outcomes), rejected=len(rejects))
+        counts = Counts(read=sum(count_through(outcome.read, cutoff) for outcome in outcomes), rejected=len(rejects))
         skipped = [places for outcome in outcomes for places in outcome.skipped]
-        counts.skipped = _count(skipped, cutoff)
+        counts.skipped = count_through(skipped, cutoff)
         if verdict.rejects or verdict.skipped:
             places = verdict.skipped.union(*skipped).difference(reject.place for reject in rejects)
             counts.skipped = sum(place <= cutoff for place in places)
         counts.loaded = counts.read - counts.skipped - counts.rejected
         counts.written = self._documents - sum(map(len, verdict.withdrawn.values())) + verdict.overwritten
         counts.replaced = verdict.replaced
-        tallies = {tally.number: tally for tally in self._session.job.tallies}
-        for order, step in enumerate(self._stage.steps):
-            if step.number in tallies:
-                tallies[step.number].entered += sum(_count(outcome.entered[order], cutoff) for outcome in outcomes)
-                tallies[step.number].failed += sum(reject.step == step.name for reject in rejects)
         return counts
 
     def _progress(self, cutoff: int) -> dict[int, Progress]:
@@ -210,15 +218,15 @@ class Writer:
         if self._session.retrying:
             for number in progress:
                 after, end = max(self._done, place_of(number, 0)), min(through, place_of(number, LAST_RECORD))
-                for step in history.clear_rejects(job, after, end):
-                    job.counts.add(Counts(read=-1, rejected=-1))
-                    job.forget_failure(step)
+                for reject in history.clear_rejects(job, after, end):
+                    job.forget(reject)
         else:
             job.done, job.ahead = through, None
         self._done = through
         job.counts.add(counts)
         self._session.counts.add(counts)
         history.add_rejects(job, rejects)
+        record_steps(job, history, self._stage, [outcome for _, outcome in self._window], rejects, through)
         history.save_progress(job, progress)
         history.save(job)
 

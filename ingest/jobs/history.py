@@ -1,6 +1,7 @@
 """`jobs.sqlite`: every job with its sources and rejects, and which version of a file each numbered URI holds."""
 
 import contextlib
+import datetime
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,7 +10,8 @@ from msgspec import Struct, structs
 
 from ingest import jsontext
 from ingest.errors import UsageError
-from ingest.jobs.job import Job
+from ingest.jobs import trail
+from ingest.jobs.job import Job, now
 from ingest.model import LAST_RECORD, Reject, place_of
 from ingest.readers.sources import Source
 from ingest.stores.connection import connect
@@ -24,6 +26,11 @@ CREATE INDEX IF NOT EXISTS sources_by_file ON sources(file);
 CREATE TABLE IF NOT EXISTS rejects(
     job INTEGER, place INTEGER, reason TEXT, fix TEXT, file TEXT, line INTEGER, uri TEXT, step TEXT, raw BLOB,
     trace TEXT, onward INTEGER, PRIMARY KEY(job, place));
+CREATE TABLE IF NOT EXISTS trails(
+    number INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER, through INTEGER, started TEXT, ended TEXT, written TEXT,
+    failures BLOB, trail BLOB);
+CREATE INDEX IF NOT EXISTS trails_by_job ON trails(job);
+CREATE TABLE IF NOT EXISTS processed(step TEXT, item TEXT, PRIMARY KEY(step, item)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS versions(
     name TEXT, database TEXT, prefix TEXT, digest TEXT, PRIMARY KEY(name, database, prefix)) WITHOUT ROWID
 """
@@ -53,19 +60,32 @@ class Version(Struct, frozen=True):
     digest: str
 
 
+class Trail(Struct):
+    number: int
+    job: int
+    started: str
+    ended: str
+    written: str
+    failures: list[Reject]
+    legs: list[trail.Leg]
+
+
 def _progress(text: str | None) -> Progress | None:
     return msgspec.json.decode(text, type=Progress) if text else None
 
 
 class History:
     def __init__(self, hub: Hub) -> None:
-        self.db = connect(os.path.join(hub.path, "jobs.sqlite"), _SCHEMA, page_size=4096)
+        self.db = connect(os.path.join(hub.path, "jobs.sqlite"), _SCHEMA, page_size=8192)
 
     def close(self) -> None:
         self.db.close()
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
+        if self.db.in_transaction:
+            yield
+            return
         self.db.execute("BEGIN IMMEDIATE")
         with self.db:
             yield
@@ -94,8 +114,8 @@ class History:
             raise UsageError(cause, "`ingest jobs` lists them" if id else "run the import again")
         return self.saved(keys[0][0])
 
-    def add_sources(self, job: Job, sources: Iterable[Source]) -> int:
-        """Gives their total size."""
+    def add_sources(self, job: Job, sources: Iterable[Source]) -> tuple[int, int, int]:
+        """Gives their first and last numbers, and their total size."""
         (last,) = self.db.execute("SELECT coalesce(max(number), 0) FROM sources WHERE job = ?", [job.key]).fetchone()
         total = 0
 
@@ -107,8 +127,8 @@ class History:
                 packed = os.fsencode(source.path), structs.replace(source, path="", number=number)
                 yield job.key, number, source.file, msgspec.msgpack.encode(packed)
 
-        self.db.executemany("INSERT INTO sources VALUES (?, ?, ?, ?, NULL)", rows())
-        return total
+        count = self.db.executemany("INSERT INTO sources VALUES (?, ?, ?, ?, NULL)", rows()).rowcount
+        return last + 1, last + max(count, 0), total
 
     def sources(self, job: Job, first: int = 0, last: int = LAST_RECORD) -> Iterator[tuple[Source, Progress | None]]:
         """Read in pages, so that the history can be written meanwhile."""
@@ -154,15 +174,45 @@ class History:
         rows = self.db.execute("SELECT DISTINCT place >> 32 FROM rejects WHERE job = ? ORDER BY 1", [job.key])
         return [number for (number,) in rows]
 
-    def clear_rejects(self, job: Job, after: int, through: int) -> list[str | None]:
-        """For places that a retry has dealt with; gives their steps. A reject for the rest of a file moves on."""
+    def clear_rejects(self, job: Job, after: int, through: int) -> list[Reject]:
+        """For places that a retry has dealt with; gives their rejects. A reject for the rest of a file moves on."""
         span = "job = ? AND place > ? AND place <= ?"
         if through & LAST_RECORD != LAST_RECORD:
             move = f"UPDATE OR IGNORE rejects SET place = ? WHERE onward AND {span}"
             self.db.execute(move, [through + 1, job.key, after, through])
-        steps = self.db.execute(f"SELECT step FROM rejects WHERE {span}", [job.key, after, through]).fetchall()
+        rows = self.db.execute(f"SELECT place, step FROM rejects WHERE {span}", [job.key, after, through]).fetchall()
         self.db.execute(f"DELETE FROM rejects WHERE {span}", [job.key, after, through])
-        return [step for (step,) in steps]
+        return [Reject(place, "", step=step) for place, step in rows]
+
+    def add_trail(self, job: Job, data: bytes, through: int, times: tuple[str, str], failures: list[Reject]) -> None:
+        packed = msgspec.msgpack.encode([structs.replace(reject, raw=None) for reject in failures])
+        row = [job.key, through, *times, now(), packed, data]
+        self.db.execute("INSERT INTO trails VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def trails(self, numbers: Sequence[int] | None = None) -> Iterator[Trail]:
+        among = "" if numbers is None else f"WHERE number IN ({', '.join(map(str, numbers))})"
+        for number, key, through, *times, failures, data in self.db.execute(f"SELECT * FROM trails {among} ORDER BY 1"):
+            rejects = msgspec.msgpack.decode(failures, type=list[Reject])
+            yield Trail(number, key, times[0], times[1], times[2], rejects, trail.decode(data, through))
+
+    def add_processed(self, step: str, items: Iterable[str]) -> None:
+        self.db.executemany("INSERT OR IGNORE INTO processed VALUES (?, ?)", [(step, item) for item in sorted(items)])
+
+    def processed(self, step: str, items: list[str]) -> set[str]:
+        statement = "SELECT item FROM processed WHERE step = ? AND item IN (SELECT value FROM json_each(?))"
+        return {item for (item,) in self.db.execute(statement, [step, jsontext.encode(items)])}
+
+    def prune(self, hub: Hub, days: int | None, keep: int | None) -> int:
+        """Delete the jobs that are older than so many days and not among the newest `keep`. Documents stay."""
+        limit = (datetime.datetime.now(datetime.UTC) - datetime.timedelta(min(days or 0, 100_000))).isoformat()
+        with hub.locked(), self.transaction():
+            old = [job for job in list(self.jobs())[keep:] if job.started < limit]
+            for job in old:
+                for table in ("sources", "rejects", "trails"):
+                    self.db.execute(f"DELETE FROM {table} WHERE job = ?", [job.key])
+                self.db.execute("DELETE FROM jobs WHERE key = ?", [job.key])
+                hub.discard_snapshots(job.token)
+        return len(old)
 
     def versions(self, name: str) -> list[Version]:
         return [Version(*row) for row in self.db.execute("SELECT * FROM versions WHERE name = ?", [name])]

@@ -3,11 +3,14 @@
 import datetime
 import getpass
 import os
+import sys
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
+from ingest.errors import UsageError
+from ingest.model import Reject, source_of
 from ingest.readers.options import Reading
 
 Policy = Literal["reject", "first", "last"]
@@ -16,6 +19,7 @@ Policy = Literal["reject", "first", "last"]
 class Request(Struct, omit_defaults=True, rename="camel"):
     """Kept with the job, so that resume and retry do the same again."""
 
+    kind: Literal["import", "run", "request"] = "import"
     project: str = "."
     paths: list[str] = []
     database: str | None = None
@@ -37,6 +41,7 @@ class Request(Struct, omit_defaults=True, rename="camel"):
     replace: bool = False
     workers: int | None = None
     job_id: str | None = None
+    fail_hard: bool = False
 
 
 class Counts(Struct):
@@ -60,11 +65,26 @@ class Tally(Struct, rename="camel"):
     number: str
     name: str
     type: str
-    definition: str | None
+    step: dict[str, Any]
     database: str
     batch_size: int
+    batch_output: str
+    provenance: str
+    remembers: bool
+    """The items that it processes are kept for excludeAlreadyProcessed."""
     entered: int = 0
     failed: int = 0
+    batches: int = 0
+    failed_batches: int = 0
+    started: str | None = None
+    ended: str | None = None
+    sources: list[tuple[int, int]] = []
+    """In a batch flow, the first and last numbers of the sources that it reads."""
+    size: int = 0
+
+    @property
+    def trailed(self) -> bool:
+        return self.batch_output != "never" or self.provenance != "off" or self.remembers
 
 
 class Job(Struct, rename="camel"):
@@ -75,6 +95,10 @@ class Job(Struct, rename="camel"):
     key: int = 0
     """Its row in the history. Users may give two jobs the same id."""
     token: str = msgspec.field(default_factory=lambda: os.urandom(8).hex())
+    host: str = ""
+    quiet: bool = False
+    """With disableJobOutput. It is kept for its rejects and checkpoints, but has no Job document."""
+    halted: bool = False
     ended: str | None = None
     status: str = "started"
     error: str | None = None
@@ -88,13 +112,44 @@ class Job(Struct, rename="camel"):
     ahead: tuple[int, int] | None = None
     """While stores commit: the place they will reach and the documents that replaces, which a replay cannot see."""
 
-    def forget_failure(self, step: str | None) -> None:
+    def tally(self, number: str) -> Tally:
+        for tally in self.tallies:
+            if tally.number == number:
+                return tally
+        raise UsageError(f"the flow has got a step {number} since job {self.id} began", "run the flow again")
+
+    def tally_of(self, reject: Reject) -> Tally | None:
+        """In a batch flow a record that cannot be read fails its ingestion step."""
+        source = source_of(reject.place)
+        if self.request.kind == "run":
+            return next((t for t in self.tallies if any(first <= source <= last for first, last in t.sources)), None)
+        return next((tally for tally in self.tallies if tally.name == reject.step), None)
+
+    def forget(self, reject: Reject) -> None:
         """A retried record is counted again in each step that it enters."""
-        names = [tally.name for tally in self.tallies]
-        if step in names:
-            self.tallies[names.index(step)].failed -= 1
-            for tally in self.tallies[: names.index(step) + 1]:
+        self.counts.add(Counts(read=-1, rejected=-1))
+        if failed := self.tally_of(reject):
+            failed.failed -= 1
+            for tally in [failed] if self.request.kind == "run" else self.tallies[: self.tallies.index(failed) + 1]:
                 tally.entered -= 1
+
+    def final_status(self) -> str:
+        if not self.counts.rejected:
+            return "finished"
+        if self.request.kind == "import":
+            return "failed" if self.counts.rejected == self.counts.read else "finished_with_errors"
+        failed = [
+            tally.failed >= max(tally.entered, 1)
+            for tally in self.tallies
+            if tally.failed or self.request.kind == "run"
+        ]
+        return "failed" if all(failed if self.request.kind == "run" else failed[:1]) else "finished_with_errors"
+
+
+def new_job(request: Request) -> Job:
+    request.project = os.path.abspath(request.project)
+    host = os.environ.get("COMPUTERNAME", "") if sys.platform == "win32" else os.uname().nodename
+    return Job(request.job_id or new_id(), request, current_user(), now(), host=host)
 
 
 def now() -> str:

@@ -3,6 +3,27 @@
 from typing import Any
 
 DEFAULT_PERMISSIONS = "data-hub-common,read,data-hub-common,update"
+DEFAULT_DEFINITIONS = {
+    "ingestion": "default-ingestion",
+    "mapping": "entity-services-mapping",
+    "matching": "default-matching",
+    "merging": "default-merging",
+}
+FLOW_KEYS = frozenset("name description stopOnError batchSize threadCount options steps version owners".split())
+STEP_KEYS = frozenset(
+    """
+    name description stepId stepDefinitionName stepDefinitionType modulePath options fileLocations acceptsBatch
+    additionalCollections batchSize collections constrainSourceQueryToJob customHook disableJobOutput enableBatchOutput
+    enableExcludeAlreadyProcessed excludeAlreadyProcessed interceptors permissions provenanceGranularityLevel quality
+    sourceDatabase sourceQuery sourceQueryIsScript sourceQueryLimit stepUpdate stopOnError targetCollectionsAdditivity
+    targetDatabase targetEntityType threadCount writeStepOutput inputFilePath inputFileType separator outputURIPrefix
+    outputURIReplacement outputFormat sourceFormat targetFormat headers sourceName sourceType encoding delimiter
+    skipRows noHeader decimalMark maxRecordSize maxExpansion fullOutput selectedSource lastUpdated retryLimit
+    uriExpression expressionContext relatedEntityMappings attachSourceDocument sourceRecordScope validateEntity
+    mappingParametersModulePath namespaces properties matchRulesets thresholds mergeRules mergeStrategies
+    targetCollections lastUpdatedLocation targetEntity matchOptions mergeOptions sourceCollection filterQuery
+    """.split()
+)
 DEFAULT_FLOW = "default-ingestion"
 
 

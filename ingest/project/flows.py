@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -11,7 +11,7 @@ from msgspec import Struct
 from ingest.errors import UsageError, choices
 from ingest.model import Permission
 from ingest.project import definitions
-from ingest.project.artifacts import STEP_TYPES, Artifact, Project
+from ingest.project.artifacts import STEP_TYPES, Artifact, Project, parse_options
 from ingest.stores.hub import FINAL, JOBS, STAGING, database_name
 
 T = TypeVar("T")
@@ -21,6 +21,27 @@ _NOT_OPTIONS = {
     *("customHook", "interceptors", "modulePath", "fileLocations", "options"),
 }
 _LOCATIONS = {"inputFilePath", "inputFileType", "separator", "outputURIPrefix", "outputURIReplacement"}
+
+
+class Extension(Struct):
+    """An interceptor or a custom hook."""
+
+    module: str
+    before: bool
+    hook: bool
+    values: dict[str, Any]
+
+
+class _Interceptor(Struct):
+    path: str
+    when: Literal["beforeMain", "beforeContentPersisted"]
+    vars: dict[str, Any] | None = None
+
+
+class _Hook(Struct):
+    module: str | None = None
+    parameters: dict[str, Any] | str | None = None
+    runBefore: bool = False
 
 
 class Step(Struct):
@@ -40,6 +61,28 @@ class Step(Struct):
     database: str = STAGING
     writes: bool = True
     batch_size: int = 100
+    threads: int | None = None
+    source: str = STAGING
+    source_module: str | None = None
+    extensions: list[Extension] = []
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}-{self.type}"
+
+    @property
+    def runs_modules(self) -> bool:
+        return bool(self.module or self.extensions or self.source_module)
+
+    def inline(self) -> dict[str, Any]:
+        """As Data Hub shows a step in its Batch documents."""
+        about = {
+            "name": self.name,
+            "stepId": self.id,
+            "stepDefinitionName": self.definition,
+            "stepDefinitionType": self.type,
+        }
+        return about | {"batchSize": self.batch_size, "options": self.options, "fileLocations": self.locations}
 
     def option(self, key: str, kind: Any, default: T) -> T:
         return _typed(self.options, key, kind, default, f"step {self.name!r}", self.file)
@@ -79,12 +122,12 @@ def target_database(name: object) -> str:
 
 
 class Flow:
-    def __init__(self, project: Project, name: str) -> None:
-        self.project, self.name = project, name
+    def __init__(self, project: Project, name: str | Artifact) -> None:
+        self.project, self.name = project, name if isinstance(name, str) else name.name
         if name == definitions.DEFAULT_FLOW and all(flow.name != name for flow in project.all("flow")):
             self.file, self.data = None, definitions.DEFAULT_FLOW_DATA
         else:
-            artifact = project.find("flow", name)
+            artifact = project.find("flow", name) if isinstance(name, str) else name
             self.file, self.data = artifact.file, artifact.data
         self.entries = self.get("steps", dict[str, dict[str, Any]], dict[str, dict[str, Any]]())
         for number in self.entries:
@@ -134,7 +177,14 @@ class Flow:
         lists = [runtime, specific, own if "collections" in own else defined, of_flow]
         collections = [c for part in lists for c in names(get(part, "collections", str | list[str], ""))]
         collections += names(get(options, "additionalCollections", str | list[str], ""))
-        sizes = [get(part, "batchSize", int, 0) for part in (given, entry, own, self.data, definition.data)]
+
+        def number_of(key: str) -> int | None:
+            found = (get(part, key, int, 0) for part in (given, entry, own, self.data, of_flow, definition.data))
+            return next((value for value in found if value > 0), None)
+
+        holders = definition.data | own | {key: value for key, value in entry.items() if value}
+        hook = get(holders, "customHook", _Hook, _Hook())
+        query = get(options, "sourceQuery", str, "").strip()
         module_path = module_path or get(definition.data, "modulePath", str, "")
         located = table(definition.data, "fileLocations") | locations | table(given, "fileLocations")
         located |= {key: given[key] for key in _LOCATIONS & given.keys()}
@@ -153,13 +203,34 @@ class Flow:
             quality=get(options, "quality", int, None),
             database=target_database(options.get("targetDatabase") or (STAGING if type == "ingestion" else FINAL)),
             writes=get(options, "writeStepOutput", bool, True),
-            batch_size=next((size for size in sizes if size > 0), 100),
+            batch_size=number_of("batchSize") or 100,
+            threads=number_of("threadCount"),
+            source=database_name(options.get("sourceDatabase") or STAGING),
+            source_module=module_file(self.project.root, query)
+            if re.fullmatch(r"[^()]+\.(py|sjs|mjs)", query)
+            else None,
+            extensions=self._extensions(get(holders, "interceptors", list[_Interceptor], list[_Interceptor]()), hook),
         )
+
+    def _extensions(self, interceptors: list[_Interceptor], hook: _Hook) -> list[Extension]:
+        root = self.project.root
+        found = [
+            Extension(module_file(root, i.path), i.when == "beforeMain", False, i.vars or {}) for i in interceptors
+        ]
+        if hook.module:
+            values = (
+                hook.parameters if isinstance(hook.parameters, dict) else parse_options(hook.parameters, "parameters")
+            )
+            found.insert(
+                0 if hook.runBefore else len(found),
+                Extension(module_file(root, hook.module), hook.runBefore, True, values),
+            )
+        return found
 
     def _definition(self, entry: dict[str, Any], step: str, has_module: bool, file: str | None) -> Artifact:
         name = entry.get("stepDefinitionName")
-        if not name and not has_module and str(entry.get("stepDefinitionType")).lower() == "ingestion":
-            name = "default-ingestion"
+        if not name and not has_module:
+            name = definitions.DEFAULT_DEFINITIONS.get(str(entry.get("stepDefinitionType")).lower())
         if not name and not has_module:
             raise UsageError(f"step {step!r} has no code to run", "give it a modulePath or a stepDefinitionName", file)
         if all(artifact.name != name for artifact in self.project.all("step definition")):

@@ -12,8 +12,8 @@ from typing import cast
 from msgspec import Struct
 
 from ingest.errors import BadFile, BadRecord, IngestError
-from ingest.model import LAST_RECORD, Batch, Reject, place_of
-from ingest.readers import encoding
+from ingest.model import LAST_RECORD, Batch, Reject, place_of, without
+from ingest.readers import encoding, stored
 from ingest.readers.feed import Feed
 from ingest.readers.options import MEGABYTE, Reading
 from ingest.readers.records import Cut, Findings, Reader, Records
@@ -75,6 +75,9 @@ def digest_of(source: Source, reading: Reading) -> str | None:
 
 def pieces(source: Source, reading: Reading, glance: bool = False) -> Iterator[Piece]:
     """At least one. With `glance`, only the file's start is surveyed, for previews of large files."""
+    if source.stored:
+        yield from _stored_pieces(source)
+        return
     findings = Findings()
     held = Piece(source, 1, findings=findings)
     try:
@@ -101,6 +104,13 @@ def pieces(source: Source, reading: Reading, glance: bool = False) -> Iterator[P
         held = Piece(source, held.numbers.stop, fault=fault, digest=held.digest, findings=findings)
     held.last, held.share = True, 1.0
     yield held
+
+
+def _stored_pieces(source: Source) -> Iterator[Piece]:
+    first = 1
+    for cut, end in stored.cuts(source):
+        yield Piece(source, first, cut, share=end / source.size, last=end == source.size)
+        first += cut.count
 
 
 def _open(source: Source, reading: Reading, findings: Findings, glance: bool) -> tuple[Feed, Survey]:
@@ -152,16 +162,21 @@ def _declared(start: bytes) -> str | None:
 
 
 class Parsed(Struct):
-    """A piece, read: its sound records as a batch, and the others as rejects."""
+    """A piece, read: its sound records in batches, and the others as rejects."""
 
     piece: Piece
-    batch: Batch | None
+    batches: list[Batch]
     rejects: list[Reject]
     records: Records | None = None
 
     def describe(self, reject: Reject) -> None:
         """Add where the record stands and what it says."""
-        reject.file = self.piece.source.file
+        reject.file = self.piece.source.file or None
+        for batch in self.batches if self.piece.source.stored else ():
+            if reject.place in batch.places:
+                item = batch.pick([batch.places.index(reject.place)])
+                [reject.uri], [content] = item.uris, item.contents()
+                reject.raw = content.encode() if isinstance(content, str) else None
         if self.records:
             index = reject.place - place_of(self.piece.source.number, self.piece.first)
             reject.line = reject.line or self.records.lines[index] or None
@@ -175,7 +190,11 @@ def parse(piece: Piece, reading: Reading) -> Parsed:
         if (fault := piece.fault) and piece.places:
             onward = isinstance(fault, BadFile)
             rejects.append(Reject(base, fault.cause, fault.fix, piece.source.file, fault.line, onward=onward))
-        return Parsed(piece, None, rejects)
+        return Parsed(piece, [], rejects)
+    if piece.source.stored:
+        batches = stored.unpack(piece.cut, base)
+        unwanted = set() if piece.only is None else set(range(base, base + piece.cut.count)).difference(piece.places)
+        return Parsed(piece, list(without(batches, unwanted)), [])
     records = reader(piece.source.format(reading)).read(piece.cut, reading)
     if len(records.bodies) != piece.cut.count:
         raise IngestError(f"counted {piece.cut.count} records and read {len(records.bodies)}", file=piece.source.file)
@@ -185,10 +204,11 @@ def parse(piece: Piece, reading: Reading) -> Parsed:
         uris = [""] * piece.cut.count
         records.errors = dict.fromkeys(range(len(uris)), lack) | records.errors
     batch = Batch(records.format, uris, records.bodies, range(base, base + len(uris)), shape=records.shape)
-    parsed = Parsed(piece, batch, [], records)
+    parsed = Parsed(piece, [batch], [], records)
     if records.errors or piece.only is not None:
         wanted = [place - base for place in piece.places]
-        parsed.batch = batch.pick([index for index in wanted if index not in records.errors])
+        kept = batch.pick([index for index in wanted if index not in records.errors])
+        parsed.batches = [kept] if len(kept) else []
         for index in sorted(records.errors.keys() & wanted):
             error = records.errors[index]
             parsed.rejects.append(Reject(base + index, error.cause, error.fix, line=error.line))

@@ -45,12 +45,16 @@ class Source(Struct, omit_defaults=True):
     entries: tuple[Entry, ...] = ()
     fault: str | None = None
     number: int = 0
+    step: str | None = None
+    """In a batch flow, the number of the step that reads it."""
+    stored: bool = False
+    """It holds documents from a database or a request."""
 
     @property
     def file(self) -> str:
         """As messages name it."""
-        if self.name == STDIN:
-            return STDIN
+        if self.name == STDIN or self.stored:
+            return "" if self.stored else STDIN
         return printable("/".join([self.path, *(name for name, _ in self.entries)]))
 
     @property

@@ -3,7 +3,7 @@
 import glob
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import structs
 
@@ -20,7 +20,9 @@ def is_litter(name: str) -> bool:
 
 
 class Walk:
-    def __init__(self, paths: Sequence[str], hub: str, reading: Reading) -> None:
+    def __init__(self, paths: Sequence[str], hub: str, reading: Reading, wanted: Callable[[str], bool] = bool) -> None:
+        """`wanted` chooses among the files by their paths."""
+        self._wanted = wanted
         self._hub = os.path.realpath(hub)
         self._bases = [os.path.join(os.path.dirname(path), "") for path in (os.path.abspath(hub), self._hub)]
         self._reading = reading
@@ -44,7 +46,8 @@ class Walk:
         try:
             status = os.stat(path)
             if stat.S_ISREG(status.st_mode):
-                yield Source(path, self._name(path), status.st_size, status.st_mtime_ns)
+                if self._wanted(path):
+                    yield Source(path, self._name(path), status.st_size, status.st_mtime_ns)
             elif not stat.S_ISDIR(status.st_mode):
                 yield Source(path, self._name(path), 0, fault="not a regular file; pipe it to - instead")
             elif (real := os.path.realpath(path)) != self._hub and real not in above:

@@ -154,46 +154,23 @@ class _Cutter:
 
 def read(cut: Cut, reading: Reading) -> Records:
     data = cut.data
-    errors: dict[int, BadRecord] = {}
-    elements: list[xmltext.Element | None] = []
-    texts: list[bytes] = []
-    lines: list[int] = []
-
-    def parse(first: int, last: int, opening: bytes, closing: bytes) -> None:
-        """Parse many records at once, and halve the group where that fails."""
-        text = b"".join([opening, *texts[first:last], closing])
-        try:
-            try:
-                root = xmltext.parse(text)
-            except BadRecord:
-                text_of(text)
-                raise
-            found = list(root) if closing else [root]
-            if len(found) != last - first or (closing and any(element.tail for element in found)):
-                raise BadRecord("invalid XML: its tags do not pair up", "correct the markup")
-            elements.extend(found)
-        except BadRecord as error:
-            if last - first == 1:
-                errors[first] = in_file(error, lines[first])
-                elements.append(None)
-            else:
-                step = 1 if last - first <= 16 else 16
-                for start in range(first, last, step):
-                    parse(start, min(start + step, last), opening, closing)
-
+    parsed: list[xmltext.Element | BadRecord] = []
+    texts, lines = ([data], [1]) if cut.whole else ([], [])
     if cut.whole:
-        texts, lines = [data], [1]
-        parse(0, 1, b"", b"")
+        parsed = _parse(texts, b"", b"")
     else:
         line, counted = cut.line, 0
         for scope, spans in groupby(cut.layout.spans, key=lambda span: span[2]):
-            first = len(texts)
             for start, end, _ in spans:
                 line, counted = line + count_lines(data, counted, start), start
                 texts.append(data[start:end].rstrip())
                 lines.append(line)
-            for start in range(first, len(texts), 64):
-                parse(start, min(start + 64, len(texts)), b"%b<records%b>" % (cut.layout.doctype, scope), b"</records>")
+            for start in range(len(parsed), len(texts), 64):
+                parsed += _parse(
+                    texts[start : start + 64], b"%b<records%b>" % (cut.layout.doctype, scope), b"</records>"
+                )
+    errors = {index: in_file(item, lines[index]) for index, item in enumerate(parsed) if isinstance(item, BadRecord)}
+    elements = [None if isinstance(item, BadRecord) else item for item in parsed]
     bodies = ["" if element is None else xmltext.serialize(element) for element in elements]
 
     def field(name: str) -> Sequence[str | None]:
@@ -201,6 +178,23 @@ def read(cut: Cut, reading: Reading) -> Records:
         return [None if element is None else _value(element, path) for element in elements]
 
     return Records("xml", bodies, lines, texts.__getitem__, field, errors)
+
+
+def _parse(texts: list[bytes], opening: bytes, closing: bytes) -> list[xmltext.Element | BadRecord]:
+    """Many records at once, or in smaller groups where that fails."""
+    text = b"".join([opening, *texts, closing])
+    try:
+        text_of(text)
+        root = xmltext.parse(text)
+        found = list(root) if closing else [root]
+        if len(found) != len(texts) or (closing and any(element.tail for element in found)):
+            raise BadRecord("invalid XML: its tags do not pair up", "correct the markup")
+    except BadRecord as error:
+        if len(texts) == 1:
+            return [error.with_traceback(None)]
+        step = 1 if len(texts) <= 8 else 8
+        return [item for at in range(0, len(texts), step) for item in _parse(texts[at : at + step], opening, closing)]
+    return [*found]
 
 
 def _value(element: xmltext.Element, path: list[str]) -> str | None:

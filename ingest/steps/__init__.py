@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
@@ -22,6 +22,7 @@ class Setting(Struct):
     job: str
     started: str
     user: str
+    hub: str = ""
 
 
 class Processed(Struct):
@@ -29,6 +30,9 @@ class Processed(Struct):
     rejects: list[Reject] = []
     dropped: list[int] = []
     """The places of records that the step left out on purpose."""
+    writes: list[tuple[str, Batch]] = []
+    """What modules wrote themselves, by database."""
+    provenance: dict[str, Any] = {}
 
 
 Witness = Callable[[int], None]

@@ -8,13 +8,14 @@ import msgspec
 
 from ingest import jsontext
 from ingest.errors import BadRecord
-from ingest.model import Batch, Context, Format, Shape
+from ingest.model import DELETED, Batch, Context, Format, Shape
 from ingest.project.flows import parse_permissions
 from ingest.readers.uris import check_uri
 from ingest.steps.content import UNSET, Content, ContentContext
 
 _JSON = (dict, list, tuple, int, float, Decimal)
-_CONTEXT_KEYS = Context.__struct_fields__
+_CONTEXT_KEYS = ("collections", "metadata", "permissions", "quality", "properties")
+_DELETION = Context([DELETED])
 _CANNOT = "return JSON values, an lxml element, str or bytes"
 
 Encoded = tuple[Batch, str, Any]
@@ -25,6 +26,7 @@ class Collector:
     def __init__(self) -> None:
         self._batches: dict[tuple[Any, ...], Batch] = {}
         self._contexts: dict[bytes, Context] = {}
+        self.provenance: dict[str, Any] = {}
 
     def batches(self) -> list[Batch]:
         return [batch for batch in self._batches.values() if len(batch)]
@@ -40,7 +42,12 @@ class Collector:
             uri = str(uri)
         shape: Shape = "encoded"
         head = tail = ""
-        if value is UNSET and source:
+        if content._extra and content.provenance is not None:
+            self.provenance[uri] = jsontext.decode(_encode([content.provenance], content)[1])[0]
+        format: Format
+        if content._extra and content.delete:
+            format, body, context = "text", "", _DELETION
+        elif value is UNSET and source:
             format, body, head, tail, shape = source.format, content._body, source.head, source.tail, source.shape
         else:
             format, body = _encode(value, content)
@@ -57,9 +64,9 @@ class Collector:
             stated = given if isinstance(given, dict) else {key: getattr(given, key) for key in dir(given)}
             fields = tuple(stated.get(key, getattr(base, key)) for key in _CONTEXT_KEYS)
         try:
-            key = jsontext.encode(fields).encode()
+            key = jsontext.encode((*fields, base.original_collections)).encode()
             if (context := self._contexts.get(key)) is None:
-                plain = dict(zip(_CONTEXT_KEYS, jsontext.decode(key)))
+                plain = dict(zip(Context.__struct_fields__, jsontext.decode(key)))
                 if isinstance(plain["permissions"], str):
                     plain["permissions"] = msgspec.to_builtins(parse_permissions(plain["permissions"]))
                 context = self._contexts[key] = msgspec.convert(plain, Context)
@@ -109,7 +116,10 @@ def _as_content(item: Any) -> Content:
     if isinstance(item, Content):
         return item
     if isinstance(item, dict):
-        return Content(item.get("uri", ""), item.get("value"), item.get("context"))
+        content = Content(item.get("uri", ""), item.get("value"), item.get("context"))
+        if "$delete" in item or "provenance" in item:
+            content.delete, content.provenance = bool(item.get("$delete")), item.get("provenance")
+        return content
     if hasattr(item, "uri") and hasattr(item, "value"):
         return Content(item.uri, item.value, getattr(item, "context", None))
     raise BadRecord(f"the module returned {type(item).__name__}, not a content", "return the content, or [] to drop it")

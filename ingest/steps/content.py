@@ -45,22 +45,52 @@ class ContentContext(_Keyed):
         self.permissions = [{"role": p.role, "capability": p.capability} for p in context.permissions]
         self.quality = context.quality
         self.properties = context.properties
+        self._original = context.collections if context.original_collections is None else context.original_collections
+
+    @property
+    def originalCollections(self) -> list[str]:
+        return self._original.copy()
 
     def __repr__(self) -> str:
-        return f"context({', '.join(f'{key}={value!r}' for key, value in vars(self).items())})"
+        return f"context({', '.join(f'{key}={value!r}' for key, value in vars(self).items() if key != '_original')})"
 
 
 class Content(_Keyed):
     """A document inside a step. Its value and context are only built when a module asks for them."""
 
-    __slots__ = ("_batch", "_body", "_context", "_place", "_value", "uri")
+    __slots__ = ("_batch", "_body", "_context", "_extra", "_place", "_value", "uri")
     _batch: Batch | None
     _body: Any
     _place: int | None
+    _extra: dict[str, Any] | None
 
     def __init__(self, uri: str, value: Any = None, context: Any = None) -> None:
         self.uri, self._value, self._context = uri, value, context
-        self._batch = self._body = self._place = None
+        self._batch = self._body = self._place = self._extra = None
+
+    def __getitem__(self, key: str) -> Any:
+        return self.delete if key == "$delete" else super().__getitem__(key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        setattr(self, key.removeprefix("$"), value)
+
+    @property
+    def delete(self) -> bool:
+        """Set it, or `content["$delete"]`, to delete the URI from the target database."""
+        return bool(self._extra and self._extra.get("delete"))
+
+    @delete.setter
+    def delete(self, value: bool) -> None:
+        self._extra = (self._extra or {}) | {"delete": value}
+
+    @property
+    def provenance(self) -> Any:
+        """False for none; for fine provenance, `{source URI: {property: {"destination": ..., "value": ...}}}`."""
+        return self._extra and self._extra.get("provenance")
+
+    @provenance.setter
+    def provenance(self, value: Any) -> None:
+        self._extra = (self._extra or {}) | {"provenance": value}
 
     @property
     def value(self) -> Any:
@@ -94,7 +124,7 @@ class Content(_Keyed):
 
     def __copy__(self) -> Content:
         twin = Content(self.uri, self._value, copy.deepcopy(self._context))
-        twin._batch, twin._body, twin._place = self._batch, self._body, self._place
+        twin._batch, twin._body, twin._place, twin._extra = self._batch, self._body, self._place, self._extra
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Content:
@@ -117,6 +147,6 @@ def contents_of(batch: Batch) -> list[Content]:
     for uri, body, place in zip(batch.uris, batch.bodies, batch.places):
         content = new(Content)
         content.uri, content._body, content._place = uri, body, place
-        content._batch, content._value, content._context = batch, UNSET, None
+        content._batch, content._value, content._context, content._extra = batch, UNSET, None, None
         contents.append(content)
     return contents

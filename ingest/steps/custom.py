@@ -2,14 +2,15 @@
 
 import copy
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any
 
 from ingest.errors import BadRecord
 from ingest.model import Batch, Context, Reject
 from ingest.project import modules
 from ingest.project.flows import Step
-from ingest.steps import Processed, Setting, Witness
+from ingest.steps import Processed, Setting, Witness, access
 from ingest.steps.collector import Collector, Encoded, as_contents
 from ingest.steps.content import Content, contents_of
 
@@ -22,7 +23,9 @@ def make(step: Step, setting: Setting) -> "CustomStep":
         call = _as_transform(call, step.options.get("transform_param"))
     elif step.type == "ingestion":
         call = _renaming(call)
-    return CustomStep(step, call)
+    return CustomStep(
+        step, call, step.option("acceptsBatch", bool, False), step.option("stepUpdate", bool, False), step.source
+    )
 
 
 def _as_transform(transform: Call, parameter: str | None) -> Call:
@@ -61,11 +64,13 @@ def failure(error: BaseException, place: int, uri: str, step: Step) -> Reject:
 
 
 class CustomStep:
-    def __init__(self, step: Step, call: Call) -> None:
-        self._step, self._call = step, call
-        self._accepts_batch = step.option("acceptsBatch", bool, False)
+    def __init__(self, step: Step, call: Call, accepts_batch: bool, may_write: bool, database: str) -> None:
+        """`database` is the one that the module gets if it names none."""
+        self._step, self._call, self._accepts_batch = step, call, accepts_batch
+        self._may_write, self._database = may_write, database
 
     def process(self, batches: list[Batch], witness: Witness | None) -> Processed:
+        access.current.writable, access.current.database = self._may_write, self._database
         run = _Run(self._step, self._call, witness)
         contents = [content for batch in batches for content in contents_of(batch)]
         if len(batches) > 1:
@@ -76,7 +81,8 @@ class CustomStep:
                 run.call_with_batch(contents[start : start + size])
         else:
             run.call_with_each(contents)
-        return Processed(run.collector.batches(), run.rejects, run.dropped)
+        writes = [(database, batch) for database, collector in run.written.items() for batch in collector.batches()]
+        return Processed(run.collector.batches(), run.rejects, run.dropped, writes, run.collector.provenance)
 
 
 class _Run:
@@ -88,27 +94,32 @@ class _Run:
         self.options = copy.deepcopy(step.options)
         self.fresh = Context(permissions=step.permissions)
         self.collector = Collector()
+        self.written: dict[str, Collector] = {}
         self.rejects: list[Reject] = []
         self.dropped: list[int] = []
 
     def call_with_each(self, contents: list[Content]) -> None:
         call, options, witness, encode, fresh = self.call, self.options, self.witness, self.collector.encode, self.fresh
+        writes = access.current.writes
         for content in contents:
             uri, place = content.uri, content._place or 0
             if witness:
                 witness(place)
             try:
                 result = call(content, options)
+                if writes:
+                    self._keep(self._take_writes(), repeat(place))
                 if result is content:
                     batch, new_uri, body = encode(content, fresh)
                     batch.uris.append(new_uri)
                     batch.bodies.append(body)
                     batch.places.append(place)  # type: ignore[attr-defined]
                 elif outputs := [encode(output, fresh) for output in as_contents(result)]:
-                    self._keep(outputs, [place] * len(outputs))
+                    self._keep(outputs, repeat(place))
                 else:
                     self.dropped.append(place)
             except BaseException as error:
+                writes.clear()
                 self.rejects.append(failure(error, place, uri, self.step))
             content._value = content._context = None
 
@@ -120,7 +131,9 @@ class _Run:
         try:
             outputs = as_contents(self.call(contents, self.options))
             encoded = [self.collector.encode(output, self.fresh) for output in outputs]
+            self._keep(self._take_writes(), repeat(places[0]))
         except BaseException as error:
+            access.current.writes.clear()
             if len(spares) == 1:
                 self.rejects.append(failure(error, places[0], spares[0].uri, self.step))
             else:
@@ -139,7 +152,13 @@ class _Run:
         order = sorted(range(len(origins)), key=lambda index: origins[index] or 0)
         self._keep([encoded[index] for index in order], [origins[index] for index in order])
 
-    def _keep(self, outputs: list[Encoded], places: list[Any]) -> None:
+    def _take_writes(self) -> list[Encoded]:
+        writes = access.current.writes
+        encoded = [self.written.setdefault(name, Collector()).encode(content, self.fresh) for name, content in writes]
+        writes.clear()
+        return encoded
+
+    def _keep(self, outputs: list[Encoded], places: Iterable[Any]) -> None:
         for (batch, uri, body), place in zip(outputs, places):
             batch.uris.append(uri)
             batch.bodies.append(body)

@@ -24,7 +24,8 @@ class IngestionStep:
             raise UsageError(f"step {step.name!r} has the unknown format {name!r}", choices(name, _FORMATS), step.file)
         self._format = _FORMATS[name]
         try:
-            self._frame = envelope.frame(name, envelope.headers(step, setting))
+            self._headers = envelope.headers(step, setting)
+            self._frame = envelope.frame(name, self._headers)
         except BadRecord as error:
             raise UsageError(f"the headers of step {step.name!r}: {error.cause}", error.fix, step.file) from None
 
@@ -46,7 +47,9 @@ class IngestionStep:
                 batch.places,
                 batch.context,
             )
-        head, tail = self._frame
+        head, tail = (
+            envelope.frame(format, self._headers | {"createdUsingFile": batch.file}) if batch.file else self._frame
+        )
         wrapped = structs.replace(batch, format=format, bodies=bodies, head=head, tail=tail)
         if batch.format == format == "json" and (batch.shape == "row" or not any(map(_may_be_special, bodies))):
             return structs.replace(wrapped, shape="encoded") if batch.shape == "row" else wrapped

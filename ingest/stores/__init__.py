@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from ingest.model import Delivery, Document
+from ingest.model import Batch, Delivery, Document
 
 
 class Scope(Struct):
@@ -28,7 +28,20 @@ class Claim(Struct, gc=False):
     fingerprint: int
 
 
-class Store(Protocol):
+class Readable(Protocol):
+    def count(self, scope: Scope) -> int: ...
+
+    def uris(self, scope: Scope) -> Iterator[str]:
+        """Sorted."""
+
+    def documents(self, scope: Scope) -> Iterator[Document]:
+        """Sorted by URI."""
+
+    def batches(self, scope: Scope) -> Iterator[Batch]:
+        """In the order of writing, which is the fastest. Their places mean nothing."""
+
+
+class Store(Readable, Protocol):
     """Writing goes add..., contests, settle, commit. Readers see all of a commit or none of it."""
 
     seconds_per_document: float
@@ -48,14 +61,6 @@ class Store(Protocol):
 
     def commit(self) -> None:
         """On disk when it returns."""
-
-    def count(self, scope: Scope) -> int: ...
-
-    def uris(self, scope: Scope) -> Iterator[str]:
-        """Sorted."""
-
-    def documents(self, scope: Scope) -> Iterator[Document]:
-        """Sorted by URI."""
 
     def close(self) -> None:
         """Drops what is not committed."""

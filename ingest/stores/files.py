@@ -14,6 +14,7 @@ from typing import Any
 import xxhash
 
 from ingest.errors import IngestError, UsageError
+from ingest.model import Batch
 from ingest.stores import disk
 from ingest.stores.sqlite import SCHEMA, Shared, SqliteStore
 
@@ -112,6 +113,10 @@ class FilesStore(SqliteStore):
         disk.sync(self._root, written)
         self.db.execute(f"UPDATE bodies SET body = NULL WHERE {waiting}")
         self.db.execute("DELETE FROM unwritten")
+
+    def _batch(self, shared: Shared, uris: list[str], bodies: list[Any]) -> Batch:
+        contents = [self._content(shared, uri, body) for uri, body in zip(uris, bodies)]
+        return Batch(shared.format, uris, contents, range(len(uris)), shared.context)
 
     def _content(self, shared: Shared, uri: str, body: Any) -> str | bytes:
         if body is not None:

@@ -38,6 +38,9 @@ class Hub:
         self.path = os.path.abspath(path)
         self.scratch = os.path.join(self.path, ".ingest", "scratch")
         self._marker = os.path.join(self.path, ".ingest", "hub.json")
+        self.snapshots = os.path.join(self.path, ".ingest", "snapshots")
+        self.closing = contextlib.ExitStack()
+        self._locks: dict[str, sqlite3.Connection] = {}
         self._wanted = store
         self._stores: dict[str, Store] = {}
         self._read_marker()
@@ -91,6 +94,30 @@ class Hub:
                 self.close()
                 self._clear_scratch()
 
+    def begin_turn(self) -> None:
+        """Writers take turns, a commit each. One that waits holds the gate, so the other cannot go twice in a row."""
+        if not self._lock("turn").in_transaction:
+            self._lock("gate").execute("BEGIN EXCLUSIVE")
+            try:
+                self._lock("turn").execute("BEGIN EXCLUSIVE")
+            finally:
+                self._lock("gate").rollback()
+
+    def end_turn(self) -> None:
+        self._lock("turn").rollback()
+
+    def _lock(self, name: str) -> sqlite3.Connection:
+        if name not in self._locks:
+            path = os.path.join(self.path, ".ingest", name)
+            self._locks[name] = sqlite3.connect(path, timeout=600, isolation_level=None, check_same_thread=False)
+            self._locks[name].execute("PRAGMA journal_mode=OFF")
+        return self._locks[name]
+
+    def discard_snapshots(self, token: str) -> None:
+        for name in os.listdir(self.snapshots) if os.path.isdir(self.snapshots) else ():
+            if name.startswith(token):
+                os.remove(os.path.join(self.snapshots, name))
+
     def _clear_scratch(self) -> None:
         for entry in os.scandir(self.scratch):
             with contextlib.suppress(OSError):
@@ -111,7 +138,7 @@ class Hub:
 
     def read(self, database: str) -> Store:
         """A database that was never written is empty, and stays uncreated."""
-        return self.open(database) if self.has(database) else MemoryStore()
+        return self.open(database) if self.exists and self.has(database) else MemoryStore()
 
     def open(self, database: str) -> Store:
         if database not in self._stores:
@@ -132,6 +159,9 @@ class Hub:
     def close(self) -> None:
         while self._stores:
             self._stores.popitem()[1].close()
+        while self._locks:
+            self._locks.popitem()[1].close()
+        self.closing.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,11 +1,12 @@
 """A store that lives in a dict. TinyDB's builds on it."""
 
 from collections.abc import Collection, Iterator
+from itertools import groupby, islice
 
 from msgspec import Struct
 
 from ingest import jsontext
-from ingest.model import Delivery, Document, Origin, record_of, source_of
+from ingest.model import Batch, Delivery, Document, Origin, record_of, source_of
 from ingest.stores import Claim, Scope
 
 
@@ -56,7 +57,7 @@ class MemoryStore:
         replaced = 0
         for number, added in enumerate(self._added):
             if number not in withdrawn:
-                holder = self.held.get(added.document.uri)
+                holder = self.held.pop(added.document.uri, None)
                 replaced += holder is not None and holder.stage != added.stage
                 self.held[added.document.uri] = added
         self._added = []
@@ -76,6 +77,13 @@ class MemoryStore:
 
     def documents(self, scope: Scope) -> Iterator[Document]:
         return (self.held[uri].document for uri in self.uris(scope))
+
+    def batches(self, scope: Scope) -> Iterator[Batch]:
+        wanted = set(self._matching(scope))
+        found = [held.document for uri, held in self.held.items() if uri in wanted]
+        for (format, context), group in groupby(found, key=lambda document: (document.format, document.context)):
+            while part := list(islice(group, 1000)):
+                yield Batch(format, [d.uri for d in part], [d.content for d in part], range(len(part)), context)
 
     def _matching(self, scope: Scope) -> list[str]:
         held = self.held

@@ -8,12 +8,14 @@ import functools
 import sqlite3
 from array import array
 from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 
 from ingest import jsontext
-from ingest.model import Context, Delivery, Document, Format, Origin, Permission, record_of, source_of
+from ingest.model import Batch, Context, Delivery, Document, Format, Origin, Permission, Shape, record_of, source_of
 from ingest.stores import Claim, Scope
 from ingest.stores.connection import connect
 
@@ -21,7 +23,7 @@ SCHEMA = """
 CREATE TABLE IF NOT EXISTS batches(
     id INTEGER PRIMARY KEY, first INTEGER, last INTEGER, live INTEGER, stage TEXT,
     format TEXT, head TEXT, tail TEXT, collections TEXT, metadata TEXT, permissions TEXT, quality INTEGER,
-    properties TEXT, job TEXT, step TEXT, files TEXT);
+    properties TEXT, job TEXT, step TEXT, files TEXT, shape TEXT);
 CREATE TABLE IF NOT EXISTS memberships(collection TEXT, batch INTEGER, PRIMARY KEY(collection, batch)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS bodies(id INTEGER PRIMARY KEY, batch INTEGER, place INTEGER, line INTEGER, uri TEXT, body);
 CREATE TABLE IF NOT EXISTS uris(uri TEXT PRIMARY KEY, id INTEGER) WITHOUT ROWID;
@@ -33,6 +35,7 @@ CREATE VIEW IF NOT EXISTS documents AS
     FROM uris u JOIN bodies d ON d.id = u.id JOIN batches b ON b.id = d.batch
 """
 _ROWS_PER_INSERT = 256
+_ROWS_PER_READ = 400
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
@@ -47,6 +50,7 @@ class Shared(msgspec.Struct):
     job: str
     step: str | None
     files: dict[int, str]
+    shape: Shape
 
 
 def _json(value: Any) -> str:
@@ -88,11 +92,11 @@ class SqliteStore:
         self._next += count
         # A batch is numbered after its first document, so a number is never used again for other contents.
         db.execute(
-            "INSERT INTO batches VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO batches VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(first, first + count - 1, count, delivery.stage, batch.format, batch.head, batch.tail),
                 *map(_json, (context.collections, context.metadata, context.permissions)),
-                *(context.quality, context.properties, delivery.job, delivery.step, _json(delivery.files)),
+                *(context.quality, context.properties, delivery.job, delivery.step, _json(delivery.files), batch.shape),
             ),
         )
         db.executemany("INSERT OR IGNORE INTO memberships VALUES (?, ?)", [(c, first) for c in context.collections])
@@ -213,10 +217,10 @@ class SqliteStore:
         tables, where, values = "uris u CROSS JOIN bodies d ON d.id = u.id", ["1"], list[Any]()
         members = f"(SELECT batch FROM memberships WHERE collection {_AMONG})"
         uri = "u.uri"
+        if "b.id" in order or (scope.collections is not None and scope.uris is None):
+            tables, uri = "batches b CROSS JOIN bodies d ON d.id BETWEEN b.first AND b.last", "d.uri"
         if scope.collections is not None:
             values.append(_json(scope.collections))
-            if scope.uris is None:
-                tables, uri = "batches b CROSS JOIN bodies d ON d.id BETWEEN b.first AND b.last", "d.uri"
             where.append(f"{'b.id' if scope.uris is None else 'd.batch'} IN {members}")
         if scope.uris is not None:
             where.append(f"{uri} {_AMONG}")
@@ -254,15 +258,30 @@ class SqliteStore:
             origin = Origin(shared.job, shared.step, shared.files.get(source_of(place)), record_of(place), line or None)
             yield Document(uri, shared.format, self._content(shared, uri, body), shared.context, origin)
 
+    def batches(self, scope: Scope) -> Iterator[Batch]:
+        by_range = scope.uris is None and scope.prefixes is None
+        rows = self._select("d.batch, d.uri, d.body", scope, "ORDER BY b.id, d.id" if by_range else "ORDER BY d.id")
+        while chunk := rows.fetchmany(_ROWS_PER_READ):
+            for number, group in groupby(chunk, key=itemgetter(0)):
+                _, uris, bodies = map(list, zip(*group))
+                yield self._batch(self._shared(number), uris, bodies)
+
+    def _batch(self, shared: Shared, uris: list[str], bodies: list[Any]) -> Batch:
+        return Batch(
+            shared.format, uris, bodies, range(len(uris)), shared.context, shared.head, shared.tail, shared.shape
+        )
+
     def _content(self, shared: Shared, uri: str, body: Any) -> str | bytes:
         return f"{shared.head}{body}{shared.tail}" if shared.head else body
 
     def _read_shared(self, batch: int) -> Shared:
         row = self.db.execute("SELECT * FROM batches WHERE id = ?", [batch]).fetchone()
-        stage, format, head, tail, collections, metadata, permissions, quality, properties, job, step, files = row[4:]
+        stage, format, head, tail, collections, metadata, permissions, quality, properties, job, step, files = row[4:-1]
         permissions = msgspec.json.decode(permissions, type=list[Permission])
         context = Context(jsontext.decode(collections), jsontext.decode(metadata), permissions, quality, properties)
-        return Shared(stage, format, head, tail, context, job, step, msgspec.json.decode(files, type=dict[int, str]))
+        return Shared(
+            stage, format, head, tail, context, job, step, msgspec.json.decode(files, type=dict[int, str]), row[-1]
+        )
 
     def close(self) -> None:
         self.db.close()

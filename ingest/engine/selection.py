@@ -1,0 +1,183 @@
+"""What a step of a batch flow reads: files for an ingestion step, otherwise a snapshot of what its query selects."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from msgspec import structs
+
+from ingest.engine import pool as workers
+from ingest.engine.databases import readable
+from ingest.engine.runner import open_access
+from ingest.engine.stage import Stage
+from ingest.engine.writer import Session
+from ingest.errors import IngestError, UsageError, choices
+from ingest.model import Batch, Context
+from ingest.project import modules
+from ingest.project.flows import Step
+from ingest.query import cts, model
+from ingest.query.model import Query, Values
+from ingest.readers import stored
+from ingest.readers.sources import CODECS, Source, extension
+from ingest.readers.uris import check_uri
+from ingest.readers.walk import Walk
+from ingest.stores import Readable, Scope, disk
+
+_EXTENSIONS = {
+    "json": {".json", ""},
+    "xml": {".xml", ".xhtml", ".html", ""},
+    "csv": {".csv", ".tsv", ".psv", ".txt"},
+    "text": {".txt"},
+    "jsonl": {".jsonl", ".ndjson"},
+    "parquet": {".parquet"},
+}
+_TYPED = set().union(*(_EXTENSIONS[kind] for kind in ("json", "xml", "csv")))
+
+
+def input_type(step: Step) -> str | None:
+    kind = str(step.locations.get("inputFileType") or "").lower()
+    if kind and kind not in (known := [*_EXTENSIONS, "binary"]):
+        raise UsageError(f"step {step.name!r} has the unknown inputFileType {kind!r}", choices(kind, known), step.file)
+    return kind or None
+
+
+def input_path(step: Step, project: str) -> str:
+    if not (path := step.locations.get("inputFilePath")):
+        fix = f"add it, pass --input-file-path, or use `ingest import PATH --flow {step.flow}`"
+        raise UsageError(f"step {step.name!r} has no inputFilePath", fix, step.file)
+    if not os.path.exists(full := os.path.join(project, str(path))):
+        raise UsageError(f"the inputFilePath of step {step.name!r} does not exist: {full}", "correct it", step.file)
+    return full
+
+
+def files(session: Session, stage: Stage) -> Iterator[Source]:
+    step = stage.steps[0]
+    kind, path = input_type(step), input_path(step, stage.setting.project)
+    others = 0
+
+    def wanted(name: str) -> bool:
+        nonlocal others
+        found = extension(name)
+        if kind != "binary" and found in CODECS:
+            found = extension(name[: -len(found)])
+        fits = not kind or name == path or (found not in _TYPED if kind == "binary" else found in _EXTENSIONS[kind])
+        others += not fits
+        return fits
+
+    walk = Walk([], session.hub.path, stage.reading, wanted)
+    walk.roots.append(os.path.abspath(path))
+    yield from (structs.replace(source, step=step.number) for source in walk)
+    if others:
+        session.observer.note(
+            None, f"step {step.name}: left out {others:,} file{'s' * (others > 1)} not of type {kind}"
+        )
+
+
+def script(step: Step) -> Query | Values | None:
+    """None where a module yields the items."""
+    if step.source_module:
+        return None
+    if not (text := step.option("sourceQuery", str, "")):
+        raise UsageError(
+            f"step {step.name!r} has no sourceQuery", "add one, such as cts.collectionQuery('raw')", step.file
+        )
+    try:
+        found = cts.parse_script(text)
+    except UsageError as error:
+        raise UsageError(f"the sourceQuery of step {step.name!r}: {error.cause}", error.fix, step.file) from None
+    if isinstance(found, Values) and found.of and not step.option("sourceQueryIsScript", bool, False):
+        raise UsageError(f"the sourceQuery of step {step.name!r} is a script", "set sourceQueryIsScript", step.file)
+    return found
+
+
+def _list_items(stage: Stage, path: str) -> None:
+    """Runs in a worker, like all users' code."""
+    step = stage.steps[0]
+    open_access(stage.setting, step.source)
+    main = modules.load(step.source_module or "", stage.setting.project, "main", f"the sourceQuery of {step.name!r}")
+    try:
+        with open(path, "w", encoding="ascii") as file:
+            for item in main(step.options):
+                check_uri(item := item if isinstance(item, str) else json.dumps(item, default=str))
+                file.write(json.dumps(item) + "\n")
+    except BaseException as error:
+        cause = f"the sourceQuery module of step {step.name!r} failed: {modules.describe(error)}"
+        raise IngestError(cause, "correct the module", step.source_module) from None
+
+
+def by_items(items: Iterable[str], database: Readable) -> Iterator[Batch]:
+    """In the items' order. One that is no document's URI has the value None."""
+    rest, bare = iter(items), Context()
+    while chunk := list(islice(rest, 1000)):
+        known = {document.uri: document for document in database.documents(Scope(uris=chunk))}
+        for item in chunk:
+            if document := known.get(item):
+                yield Batch(document.format, [item], [document.content], [0], document.context)
+            else:
+                yield Batch("json", [item], ["null"], [0], bare)
+
+
+def selected(step: Step, found: Query | Values, database: Readable, job: str) -> Iterator[Batch]:
+    if step.option("constrainSourceQueryToJob", bool, False):
+        own = model.where(lambda c: f" {job} " in f" {c.context.metadata.get('datahubCreatedByJob')} ")
+        if isinstance(found, Values):
+            found = structs.replace(found, query=model.all_of([found.query, own]))
+        else:
+            found = model.all_of([found, own])
+    return by_items(found.items(database), database) if isinstance(found, Values) else found.batches(database)
+
+
+def as_input(batches: Iterable[Batch], step: Step) -> Iterator[Batch]:
+    """A stored document's collections reach the output only if the step adds to them."""
+    additive = step.option("targetCollectionsAdditivity", bool, False)
+    for batch in batches:
+        had = batch.context.collections
+        context = structs.replace(batch.context, collections=had if additive else [], original_collections=had)
+        yield structs.replace(batch, context=context)
+
+
+def snapshot(session: Session, stage: Stage, pool: workers.Pool, within: set[str] | None = None) -> Source:
+    """`within` narrows the selection to these URIs."""
+    step, job, hub = stage.steps[0], session.job, session.hub
+    database = readable(hub, step.source)
+    if found := script(step):
+        if within is not None and isinstance(found, Query):
+            found = model.all_of([model.at_uris(sorted(within)), found])
+        batches = selected(step, found, database, job.id)
+    else:
+        pool.call(_list_items, stage, listed := os.path.join(hub.scratch, "items"))
+        batches = by_items(_lines(listed), database)
+    if within is not None:
+        batches = (batch.pick(i for i, uri in enumerate(batch.uris) if uri in within) for batch in batches)
+    if step.option("excludeAlreadyProcessed", bool, False):
+        batches = (_unprocessed(batch, step, session) for batch in batches)
+    if (limit := step.option("sourceQueryLimit", int, None)) is not None:
+        batches = _first(batches, limit)
+    os.makedirs(hub.snapshots, exist_ok=True)
+    path = os.path.join(hub.snapshots, f"{job.token}-{step.number}")
+    with disk.replacing(path, hub.scratch) as file:
+        count = stored.write(file, as_input(batches, step), step.batch_size * max(1, 100 // step.batch_size))
+    if not count and within is None:
+        what = step.source_module or step.options["sourceQuery"]
+        session.observer.note(None, f"step {step.name}: {what} selects nothing in {step.source}")
+    return Source(path, step.source, os.path.getsize(path), step=step.number, stored=True)
+
+
+def _lines(path: str) -> Iterator[Any]:
+    with open(path, encoding="ascii") as file:
+        yield from map(json.loads, file)
+
+
+def _unprocessed(batch: Batch, step: Step, session: Session) -> Batch:
+    done = session.history.processed(f"{step.flow}|{step.id}", batch.uris)
+    return batch.pick(index for index, uri in enumerate(batch.uris) if uri not in done)
+
+
+def _first(batches: Iterable[Batch], limit: int) -> Iterator[Batch]:
+    for batch in batches:
+        if limit <= 0:
+            return
+        yield batch.pick(range(min(limit, len(batch))))
+        limit -= len(batch)

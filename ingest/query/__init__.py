@@ -1,0 +1,1 @@
+"""Data Hub's `cts` queries: parsed, never evaluated as code."""

@@ -1,0 +1,1 @@
+"""Data Hub's REST endpoints. Needs the `serve` extra."""
