@@ -59,6 +59,7 @@ class ImportOptions(Options, total=False):
     delimiter: str
     skip_rows: int
     no_header: bool
+    no_quotes: bool
     columns: list[str]
     types: dict[str, str]
     decimal_mark: Literal[".", ","]

@@ -29,7 +29,7 @@ def _unknown(value: Any) -> Any:
     for builtin in (float, int, str):
         if isinstance(value, builtin):
             return _finite(builtin(value))
-    raise TypeError(f"JSON has no form for {type(value).__name__}")
+    raise TypeError(f"JSON has no form for this {type(value).__name__} as a key or value")
 
 
 decode = msgspec.json.Decoder(float_hook=number).decode
@@ -118,7 +118,10 @@ def check(data: bytes) -> bytes:
         fix = "correct the record"
         if cause == "trailing characters":
             fix = "keep one value to a record; for one value a line, use --format jsonl"
-        cause = "it ends too soon" if "truncated" in cause else cause
+        if "truncated" in cause:
+            cause = "it ends too soon" + ", or a \\u escape is half of a pair" * bool(
+                re.search(rb"(?i)\\ud[89ab]", data)
+            )
         raise BadRecord(f"invalid JSON: {cause}", fix, line=line) from None
     return data
 

@@ -153,3 +153,5 @@ class Reject(Struct):
     trace: str | None = None
     onward: bool = False
     """It stands for this record and all that follow in its file."""
+    neighbours: str = ""
+    """Numbers and checksums of the nearest sound records, by which retry sees whether an edit moved this one."""

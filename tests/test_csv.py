@@ -27,6 +27,9 @@ FORMS = {
     "title": "Customer list\n" + CLEAN,
     "title with a comma": "Customers, by city\n\n" + CLEAN,
     "padded titles": "Customer list,,\nExported 2026-12-01,,\n,,\n" + CLEAN,
+    "labelled titles": "Report,,\nDate:,2026-01-01,\n" + CLEAN,
+    "full row of labels": "Report,,\nFrom,2026-01-01,daily\n,,\n" + CLEAN,
+    "mac roman": CLEAN.replace("\n", "\r").encode("mac-roman"),
     "title over semicolons": "Customers, all\n" + CLEAN.replace(",", ";"),
     "comment": "# made by hand, with care, today\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("\n2", "\n\n,,\n  \n2") + "\n\n",
@@ -57,6 +60,9 @@ def test_a_file_as_people_save_it_gives_the_clean_documents(cli, form):
         ('100%,"a""b"\n1,2\n', [{"100%": "1", 'a"b': "2"}]),
         ("a;b\n1,5;2,5\n", [{"a": "1,5", "b": "2,5"}]),
         ('a,b\n"",""\n', [{"a": "", "b": ""}]),
+        ('a,b\n"Jaws" (1975),"x" or "y" too\n', [{"a": '"Jaws" (1975)', "b": '"x" or "y" too'}]),
+        ("a,b,,\nw,x,y,z\n", [{"a": "w", "b": "x", "column_3": "y", "column_4": "z"}]),
+        ("path\nHome|Garden\nToys|Lego\n", [{"path": "Home|Garden"}, {"path": "Toys|Lego"}]),
         ("a,b\n", []),
         ("", []),
     ],
@@ -91,10 +97,10 @@ def test_one_damaged_byte_costs_one_row(cli, sound):
 
 
 def test_bad_rows_are_kept_with_the_line_an_editor_shows(cli):
-    path = cli.write("a.csv", 'id,note\n1,"two\nlines"\n\n2,a,b\n3\n4,"open\n5,fine\n6,"ok"\n7,"x"y\n8,last\n')
+    path = cli.write("a.csv", 'id,note\n1,"two\nlines"\n\n2,a,b\n3\n4,"open\n5,fine\n6,"ok"\n7,"x,"y\n8,last\n')
     result = cli("import", path, code=1)
     assert "a.csv:5: found 3 fields, the header has 2" in result.stderr
-    assert [(r["line"], r["raw"]) for r in cli.rejects()] == [(5, "2,a,b"), (6, "3"), (7, '4,"open'), (10, '7,"x"y')]
+    assert [(r["line"], r["raw"]) for r in cli.rejects()] == [(5, "2,a,b"), (6, "3"), (7, '4,"open'), (10, '7,"x,"y')]
     assert {uri: row["id"] for uri, row in cli.contents().items()} == {f"/a.csv/{n}.json": str(n) for n in (1, 5, 6, 8)}
 
 
@@ -124,6 +130,7 @@ def test_what_was_detected_is_shown_and_kept(cli):
         ('a<>b\n"1<>2"<>3\n', ["--delimiter", "<>"], {"a": "1<>2", "b": "3"}),
         ("a\x01b\n1\x012\n", ["--delimiter", "\x01"], {"a": "1", "b": "2"}),
         ("x,y\na,b\n1,2\n", ["--skip-rows", 1], {"a": "1", "b": "2"}),
+        ('a,b\n"1,2\n', ["--no-quotes"], {"a": '"1', "b": "2"}),
         ("1,2\n", ["--no-header"], {"column_1": "1", "column_2": "2"}),
         ("1,2\n", ["--no-header", "--columns", "a,b"], {"a": "1", "b": "2"}),
         ("a\nč\n".encode("cp1250"), ["--encoding", "cp1250"], {"a": "č"}),
@@ -187,3 +194,8 @@ def test_a_mistyped_column_in_types_is_named(cli):
         "did you mean 'price'"
         in cli("import", cli.write("a.csv", "price\n1\n"), "--types", "prise=number", code=1).stderr
     )
+
+
+def test_a_cell_that_swallows_rows_is_pointed_out(cli):
+    result = cli("import", cli.write("a.csv", 'id,name,n\n1,"Acme,5\n2,b,5\n3,TV 42",5\n'), code=0)
+    assert "from line 2 on holds lines that look like rows" in result.stderr

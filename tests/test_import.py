@@ -96,7 +96,9 @@ def test_tomorrows_file_does_not_overwrite_todays_by_row_number(cli, store):
     message = cli("import", path, code=1).stderr
     assert "--uri" in message and "--replace" in message
     assert len(cli.values()) == 3
-    cli.load(path, "--replace")
+    cli("import", path, "--dry-run", code=1)
+    assert "the old version stays" in cli("import", cli.write("a.csv", ""), "--replace").stderr
+    assert "removed 2 " in cli("import", cli.write("a.csv", "v\nx\n"), "--replace", code=0).stderr
     assert cli.values() == [{"v": "x"}]
     cli.load(path)
 

@@ -45,7 +45,15 @@ def test_retry_fills_in_only_the_rejected_numbers(cli, store):
     assert cli.summary("retry")["read"] == 0
 
 
-@pytest.mark.parametrize("edited", [FIXED.replace("2,b\n", ""), FIXED.replace("1,a", "0,new\n1,a")])
+@pytest.mark.parametrize(
+    "edited",
+    [
+        FIXED.replace("2,b\n", ""),
+        FIXED.replace("1,a", "0,new\n1,a"),
+        FIXED.replace("2,b\n", "") + "2,b\n",
+        "id,v\n" + "77,zz\n" * 5,
+    ],
+)
 def test_retry_refuses_a_file_whose_numbers_moved(cli, edited):
     cli.load(cli.write("a.csv", BROKEN), code=1)
     cli.write("a.csv", edited)
@@ -116,8 +124,25 @@ def test_incremental_goes_by_hash_of_content_options_flow_and_modules(cli):
     assert [load(), load()] == [(6, 0), (0, 6)]
 
 
-@pytest.mark.parametrize(("text", "first"), [(BROKEN, []), (FIXED, ["--limit", 2])])
-def test_incremental_does_not_skip_a_file_that_is_not_all_in(cli, text, first):
-    path = cli.write("a.csv", text)
-    cli("import", path, *first)
-    assert cli.load(path, "--incremental", code=int(text == BROKEN))["skipped"] == 0
+def test_incremental_does_not_skip_a_file_that_was_only_begun(cli):
+    cli.load(path := cli.write("a.csv", FIXED), "--limit", 2)
+    assert counts(cli.load(path, "--incremental")) == (5, 0, 0)
+
+
+def test_incremental_reports_open_rejects_again_and_never_loads_old_records_over_new(cli):
+    cli.write("in/1.csv", BROKEN)
+    cli.write("in/2.csv", "id,v\n1,repeat\n")
+    options = ["in", "--uri", "/{id}", "--incremental"]
+    assert counts(cli.load(*options, code=1)) == (3, 0, 3)
+    cli.write("in/3.csv", "id,v\n3,newer\n")
+    assert [counts(cli.load(*options, code=1)) for _ in range(2)] == [(1, 3, 3), (0, 4, 3)]
+    cli.summary("retry", code=1)
+    assert [row["v"] for row in cli.values()] == ["a", "newer", "e"]
+
+
+def test_stop_fix_retry_resume_and_rerun(cli):
+    cli.load(path := cli.write("a.csv", BROKEN), "--stop-on-error", code=1)
+    cli.write("a.csv", FIXED)
+    assert counts(cli.summary("retry")) == (1, 0, 0)
+    assert counts(cli.summary("resume")) == (5, 0, 0)
+    assert cli.load(path)["replaced"] == 5

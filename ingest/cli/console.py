@@ -9,7 +9,7 @@ from msgspec import structs
 from ingest.cli.output import plural, reject_line, say, show, write_json
 from ingest.engine.observer import FullOutput
 from ingest.engine.session import Summary
-from ingest.model import Reject
+from ingest.model import Delivery, Reject
 
 _MAX_REJECTS, _MAX_NOTES = 20, 20
 _BAR_DELAY = 0.3
@@ -21,6 +21,7 @@ class Console(FullOutput):
         self.started = time.monotonic()
         self._bar: Any = None
         self._label = ""
+        self._databases: dict[str, None] = {}
         self._size = self._done = self._records = self._rejects = self._notes = 0
         self._fix: str | None = None
 
@@ -59,6 +60,10 @@ class Console(FullOutput):
             self._bar.set_postfix_str(f"{self._records:,} records", refresh=False)
             self._bar.update(min(self._done, self._size) - self._bar.n)
 
+    def deliver(self, database: str, delivery: Delivery) -> None:
+        super().deliver(database, delivery)
+        self._databases[database] = None
+
     def _say(self, text: str, **style: Any) -> None:
         if self._bar is not None:
             self._bar.clear()
@@ -85,7 +90,8 @@ class Console(FullOutput):
             seconds = time.monotonic() - self.started
             parts = f"{counts.loaded:,} loaded, {counts.skipped:,} skipped, {counts.rejected:,} rejected"
             show(f"Read {plural(counts.read, 'record')} in {seconds:.1f} s: {parts}.")
-            where = f"{plural(counts.written, 'document')} to {' and '.join(job.databases) or 'no database'}"
+            databases = " and ".join(self._databases or job.databases) or "no database"
+            where = f"{plural(counts.written, 'document')} to {databases}"
             replaced = f" ({counts.replaced:,} replaced)" if counts.replaced else ""
             show(
                 f"Dry run: would write {where}." if dry_run else f"Wrote {where}{replaced}. Job {job.id}: {job.status}."

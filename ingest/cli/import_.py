@@ -21,6 +21,7 @@ class _Preview(Console):
         self.first: dict[str, list[tuple[int, Document]]] = {}
 
     def deliver(self, database: str, delivery: Delivery) -> None:
+        super().deliver(database, delivery)
         batch = delivery.batch.pick(range(min(_SHOWN, len(delivery.batch))))
         first = self.first.setdefault(database, [])
         for place, uri, content in zip(batch.places, batch.uris, batch.contents()):
@@ -39,8 +40,8 @@ def command(**values: Any) -> None:
         with Console() as console:
             summary = api.submit(request, hub, console)
         console.finish(summary, values["as_json"])
-    with tempfile.TemporaryDirectory(prefix="ingest-") as folder, _Preview() as preview:
-        summary = run_import(request, Hub(folder), preview, named_after=hub.path)
+    with tempfile.TemporaryDirectory(prefix="ingest-") as folder, _Preview() as preview, hub:
+        summary = run_import(request, Hub(folder), preview, trial_for=hub)
     for database, documents in preview.first.items():
         for _, document in documents:
             collections = "".join(f" [{name}]" for name in document.context.collections)

@@ -2,36 +2,44 @@
 
 import functools
 
+from msgspec import structs
+
 from ingest.engine.stage import Stage
 from ingest.engine.writer import Session
 from ingest.errors import BadFile
-from ingest.jobs.history import Version
+from ingest.jobs.history import History, Progress, Version
+from ingest.model import place_of, record_of
 from ingest.readers.pieces import Piece, digest_of
+from ingest.readers.records import Findings
 from ingest.readers.sources import Source
 from ingest.stores import Scope
+from ingest.stores.hub import Hub
 
 
 class Admission:
-    def __init__(self, session: Session, stage: Stage) -> None:
-        self._session, self._stage = session, stage
-        self._job_at = functools.cache(session.history.saved)
+    def __init__(self, session: Session, stage: Stage, other: Hub | None = None) -> None:
+        """`other` is the hub to judge by, if not the session's."""
+        self._job, self._stage = session.job, stage
+        self._hub, self._history = (other, History(other)) if other else (session.hub, session.history)
+        if other:
+            other.closing.callback(self._history.close)
+        self._job_at = functools.cache(self._history.saved)
         self._databases = set(stage.databases)
-        self._intact = all(map(session.hub.has, self._databases))
+        self._has_versions = stage.reading.numbered and self._history.has_versions()
+        self._incremental = self._job.request.incremental and not session.retrying
         self.replacing: dict[int, list[Version]] = {}
 
     def verdict(self, source: Source) -> Piece | None:
         """A piece that stands for the whole source, if it is not to be read."""
-        if source.stored:
+        if source.stored or not (self._incremental or self._has_versions):
             return None
-        request = self._session.job.request
         digest = functools.cache(lambda: digest_of(source, self._stage.reading))
-        if request.incremental and self._intact and (last := self._last_load(source)) and last[0] == digest():
-            return Piece(source, 1, unchanged=last[1], digest=last[0], last=True)
-        if not self._stage.reading.numbered:
-            return None
-        versions = [v for v in self._session.history.versions(source.name) if v.database in self._databases]
-        others = [v for v in versions if (request.replace or digest() not in (v.digest, None)) and self._holds(v)]
-        if request.replace and others:
+        if self._incremental and (last := self._last_load(source)) and last[2].digest == digest():
+            return self._unchanged(source, *last)
+        replace = self._job.request.replace
+        versions = self._history.versions(source.name) if self._has_versions else []
+        others = [v for v in versions if (replace or digest() not in (v.digest, None)) and self._holds(v)]
+        if replace and others:
             self.replacing[source.number] = others
         elif others:
             cause = f"{others[0].prefix} in {others[0].database} holds the records of another version of this file"
@@ -39,18 +47,27 @@ class Admission:
             return Piece(source, 1, fault=BadFile(f"{cause}; --uri or --replace is needed", fix), last=True)
         return None
 
-    def _holds(self, version: Version) -> bool:
-        return next(self._session.hub.read(version.database).uris(Scope(prefixes=[version.prefix])), None) is not None
+    def _unchanged(self, source: Source, key: int, number: int, last: Progress) -> Piece:
+        """Its rejects are reported again. Loading it again instead would put old records over newer files' ones."""
+        rejects = self._history.rejects(key, number)
+        carried = [
+            structs.replace(reject, place=place_of(source.number, record_of(reject.place))) for reject in rejects
+        ]
+        findings = Findings(header=last.header)
+        return Piece(
+            source, 1, unchanged=last.records, carried=carried, digest=last.digest, findings=findings, last=True
+        )
 
-    def _last_load(self, source: Source) -> tuple[str, int] | None:
-        """The digest and record count of the last load into these databases, if it was whole and made the same way."""
-        job, history = self._session.job, self._session.history
-        for key, number, progress in history.loads_of(source.file):
-            if (
-                key != job.key
-                and progress.digest
-                and self._databases.intersection((last := self._job_at(key)).databases)
-            ):
-                whole = progress.complete and next(history.rejects(key, number), None) is None
-                return (progress.digest, progress.records) if whole and last.fingerprint == job.fingerprint else None
+    def _holds(self, version: Version) -> bool:
+        uris = self._hub.read(version.database).uris(Scope(prefixes=[version.prefix]))
+        return version.database in self._databases and next(uris, None) is not None
+
+    def _last_load(self, source: Source) -> tuple[int, int, Progress] | None:
+        """The last load into these databases, if it read the whole file and was made the same way."""
+        for key, number, progress in self._history.loads_of(source.file):
+            last = self._job_at(key)
+            if last.token != self._job.token and progress.digest and self._databases.intersection(last.databases):
+                same = progress.complete and last.fingerprint == self._job.fingerprint
+                kept = any(self._hub.read(name).count(Scope()) for name in self._databases) or not last.counts.written
+                return (key, number, progress) if same and kept else None
         return None

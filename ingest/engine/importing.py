@@ -22,10 +22,10 @@ from ingest.readers.walk import Walk
 from ingest.stores.hub import Hub
 
 
-def run_import(request: Request, hub: Hub, observer: Observer, named_after: str | None = None) -> Summary:
-    """`named_after` is the hub whose place decides the default URIs, if not this one."""
+def run_import(request: Request, hub: Hub, observer: Observer, trial_for: Hub | None = None) -> Summary:
+    """With `trial_for`, `hub` is a throwaway, and URIs and admission are as they would be in that one."""
     job = new_job(request)
-    stage = import_stage(job, Hub(named_after) if named_after else hub)
+    stage = import_stage(job, trial_for or hub)
     piped = STDIN in request.paths
     if request.replace and request.limit is not None:
         raise UsageError("--replace with --limit would remove records that are not loaded again", "leave out one")
@@ -33,7 +33,7 @@ def run_import(request: Request, hub: Hub, observer: Observer, named_after: str 
         from ingest.readers import stdin
 
         stdin.check(stage.reading, request.paths)
-    walk = Walk([path for path in request.paths if path != STDIN], named_after or hub.path, stage.reading)
+    walk = Walk([path for path in request.paths if path != STDIN], (trial_for or hub).path, stage.reading)
     request.paths = [STDIN] if piped else [os.fsencode(root).decode("utf-8", "replace") for root in walk.roots[:100]]
     size = 16 * MEGABYTE if piped and stage.runs_modules else workload(walk)
     request.reading.piece_size = stage.reading.piece_size = piece_size(stage, size, request.reading)
@@ -51,7 +51,7 @@ def run_import(request: Request, hub: Hub, observer: Observer, named_after: str 
             with session.history.transaction():
                 session.history.save(job)
                 total = session.history.add_sources(job, sources)[2]
-            _load_rest(session, stage, pool, total)
+            _load_rest(session, stage, pool, total, trial_for)
     return Summary(job, job.counts)
 
 
@@ -81,17 +81,19 @@ def check_sources(job: Job, stage: Stage, history: History, observer: Observer) 
         total += source.size * left
         if progress and progress.digest and (left or os.path.exists(source.path)):
             if digest_of(source, stage.reading) != progress.digest:
-                fix = "put the earlier file back, or import it again (with --replace, if its URIs are numbered)"
+                fix = (
+                    "if you fixed rejects in it, run `ingest retry` first; or import it again (--replace, if numbered)"
+                )
                 raise UsageError("the file has changed or gone since the job read it", fix, source.file)
         elif left and os.path.exists(source.path) and os.stat(source.path).st_mtime_ns != source.modified:
             observer.note(source.file, "changed since the job began; none of it was loaded, so it is read as it is now")
     return total
 
 
-def _load_rest(session: Session, stage: Stage, pool: Pool, total: int) -> None:
+def _load_rest(session: Session, stage: Stage, pool: Pool, total: int, trial_for: Hub | None = None) -> None:
     job = session.job
     session.observer.begin("import", total)
     sources = (source for source, _ in session.history.sources(job, source_of(job.done)))
     limit = None if job.request.limit is None else job.request.limit - job.counts.read
-    admission = Admission(session, stage)
+    admission = Admission(session, stage, trial_for if trial_for and trial_for.exists else None)
     load(session, stage, pool, admission, tasks.items(sources, stage.reading, admission, job.done, limit))

@@ -12,6 +12,7 @@ from ingest.jobs.job import Policy
 from ingest.model import Reject, record_of
 from ingest.stores import Claim
 
+_REPEAT = "duplicate URI"
 Contests = dict[str, list[tuple[str, list[Claim]]]]
 
 
@@ -73,6 +74,10 @@ def judge(contests: Contests, added: list[Added], policy: Policy, done: int, cut
     return verdict
 
 
+def is_repeat(reject: Reject) -> bool:
+    return reject.reason.startswith(_REPEAT)
+
+
 def _documents(added: Iterable[Added], places: list[int]) -> dict[int, list[tuple[Added, int]]]:
     found = defaultdict(list)
     for batch in added:
@@ -91,7 +96,7 @@ def _reject(batch: Added, uri: str, claim: Claim, holder: Claim | None) -> Rejec
         else f"record {record_of(holder.place)} of {holder.file or 'the input'}"
     )
     fix = "make the URI unique, or choose with --on-duplicate first or last"
-    return Reject(claim.place, f"duplicate URI {uri}: {first} has it already", fix, uri=uri, step=batch.step)
+    return Reject(claim.place, f"{_REPEAT} {uri}: {first} has it already", fix, uri=uri, step=batch.step)
 
 
 def _wins(claim: Claim, holder: Claim | None, policy: Policy, batch: Added, verdict: Verdict) -> bool:

@@ -1,21 +1,23 @@
 """Runs a job's rejected records again, with today's files and modules."""
 
+import operator
 import os
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import takewhile
 
 from msgspec import structs
 
 from ingest.engine.admission import Admission
 from ingest.engine.observer import Observer
 from ingest.engine.pool import Pool
+from ingest.engine.repeats import is_repeat
 from ingest.engine.session import Summary, load, sitting, workers_for
 from ingest.engine.stage import Stage, fingerprint, import_stage
-from ingest.engine.worker import anchor
 from ingest.engine.writer import Session
 from ingest.jobs.history import Progress
 from ingest.jobs.job import Counts, Job
-from ingest.model import LAST_RECORD, record_of, source_of
+from ingest.model import LAST_RECORD, Reject, record_of, source_of
 from ingest.readers.options import Reading
 from ingest.readers.pieces import Piece, digest_of, parse, pieces
 from ingest.readers.sources import STDIN, Source
@@ -54,9 +56,9 @@ def _rejected_pieces(
     session: Session, stage: Stage, admission: Admission, source: Source, progress: Progress, reread: bool
 ) -> Iterator[Piece]:
     job, reading = session.job, stage.reading
-    rejects = [(record_of(r.place), r.onward) for r in session.history.rejects(job.key, source.number)]
-    numbers = [number for number, _ in rejects]
-    onward = min((number for number, rest in rejects if rest), default=LAST_RECORD)
+    rejects = list(session.history.rejects(job.key, source.number))
+    numbers = [record_of(reject.place) for reject in rejects]
+    onward = min((record_of(reject.place) for reject in rejects if reject.onward), default=LAST_RECORD)
     # What the job has not reached is left to resume.
     end = record_of(job.done) if source.number == source_of(job.done) else LAST_RECORD
     problem = None
@@ -68,11 +70,20 @@ def _rejected_pieces(
         source = _as_today(source, session, reading)
         if source.extension == ".zip" and not source.fault and reading.format != "binary":
             problem = "the archive can be read now; load it with `ingest import`"
+        elif progress.unread and job.request.on_duplicate == "reject" and any(map(is_repeat, rejects)):
+            problem = (
+                "an earlier job has the URIs that it repeats; choose with --on-duplicate last, or fix and import it"
+            )
         elif len(numbers) >= min(progress.records, end):
             # Nothing of the file is in yet, so its numbers are free to move.
             onward = 1
-        elif (reread or digest_of(source, reading) != progress.digest) and not _aligned(source, progress, reading):
-            problem = "records were added or removed, so their numbers have moved; import the file again (--replace)"
+        elif reread or digest_of(source, reading) != progress.digest:
+            # Other records may have been edited too, so --incremental must not take this for a whole load.
+            job.fingerprint = ""
+            if not _aligned(source, rejects, progress, reading):
+                problem = (
+                    "its records were added, removed or sorted, so numbers have moved; import it again (--replace)"
+                )
     if problem:
         session.observer.note(source.file, f"not retried: {problem}")
         session.counts.add(Counts(read=len(numbers), rejected=len(numbers)))
@@ -101,12 +112,30 @@ def _as_today(source: Source, session: Session, reading: Reading) -> Source:
     return today
 
 
-def _aligned(source: Source, progress: Progress, reading: Reading) -> bool:
-    """Whether the records still have their numbers: the file has as many as before, or the anchor is in its place."""
-    count = 0
+def _aligned(source: Source, rejects: list[Reject], progress: Progress, reading: Reading) -> bool:
+    """Whether each rejected number still belongs to its record. If not, retry would load another in its place."""
+    around = {record_of(r.place): (r.neighbours if r.raw is not None else progress.anchor).split() for r in rejects}
+    wanted = sorted({*around, *(int(mark.partition(":")[0]) for marks in around.values() for mark in marks)})
+    today: dict[int, tuple[str, bytes]] = {}
     for piece in pieces(source, reading):
-        count = piece.numbers.stop - 1
-        holds_anchor = progress.anchor and progress.anchor[0] in piece.numbers
-        if holds_anchor and progress.anchor and anchor(parse(piece, reading), progress.anchor[0]) == progress.anchor:
-            return True
-    return progress.complete and count == progress.records
+        if here := wanted[bisect_left(wanted, piece.first) : bisect_left(wanted, piece.numbers.stop)]:
+            parsed = parse(piece, reading)
+            for index in (number - piece.first for number in here):
+                today[piece.first + index] = (
+                    parsed.signature([index]),
+                    (parsed.records and parsed.records.raw(index)) or b"",
+                )
+    signatures = {signature for signature, _ in today.values()}
+    for reject in rejects:
+        marks, (signature, raw) = around[record_of(reject.place)], today.get(record_of(reject.place), ("", b""))
+        is_neighbour = signature.partition(":")[2] in (mark.partition(":")[2] for mark in marks)
+        in_place = not marks or not signatures.isdisjoint(marks) or _is_edit(reject.raw or b"", raw)
+        if raw != reject.raw and (is_neighbour or not in_place):
+            return False
+    return True
+
+
+def _is_edit(old: bytes, new: bytes) -> bool:
+    """Whether they differ in one spot only."""
+    same = sum(len(list(takewhile(bool, map(operator.eq, old[::way], new[::way])))) for way in (1, -1))
+    return bool(old and new) and same >= 0.6 * min(len(old), len(new))

@@ -19,7 +19,7 @@ from ingest.steps import Setting
 from ingest.stores.hub import STAGING, Hub
 
 _STEP_READING = (
-    *("format", "encoding", "delimiter", "skipRows", "noHeader", "columns", "types", "decimalMark"),
+    *("format", "encoding", "delimiter", "skipRows", "noHeader", "noQuotes", "columns", "types", "decimalMark"),
     *("record", "uri", "maxRecordSize", "maxExpansion"),
 )
 _LOCATION_READING = {"separator": "delimiter", "outputURIPrefix": "uriPrefix", "outputURIReplacement": "uriReplacement"}

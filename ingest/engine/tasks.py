@@ -37,7 +37,11 @@ def items(
                     numbers, piece.last = numbers[:limit], False
                 limit -= len(numbers)
             if numbers or piece.last:
-                yield piece if numbers == piece.numbers else structs.replace(piece, only=numbers)
+                yield piece if numbers == piece.numbers else _narrowed(piece, numbers)
+
+
+def _narrowed(piece: Piece, numbers: range) -> Piece:
+    return structs.replace(piece, only=numbers, carried=[r for r in piece.carried if record_of(r.place) in numbers])
 
 
 def grouped(found: Iterable[Piece | Source], piece_size: int) -> Iterator[Task]:

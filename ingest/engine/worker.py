@@ -1,6 +1,5 @@
 """What a worker does with a task: read, run the steps, encode."""
 
-import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 
@@ -73,7 +72,7 @@ def work(
     return Outcome(
         marks=[_mark(item) for item in parsed],
         read=[item.piece.places for item in parsed],
-        skipped=[result.skipped, *(item.piece.places for item in parsed if item.piece.unchanged)],
+        skipped=[result.skipped, *(_unread(item.piece) for item in parsed if item.piece.unchanged)],
         entered=result.entered,
         rejects=[reject for item in parsed for reject in item.rejects] + result.rejects,
         shipments=list(_shipments(result, parsed, stage)),
@@ -81,6 +80,11 @@ def work(
         trail=result.trail,
         times=(started, now()),
     )
+
+
+def _unread(piece: Piece) -> Sequence[int]:
+    rejected = {reject.place for reject in piece.carried}
+    return [place for place in piece.places if place not in rejected] if rejected else piece.places
 
 
 def _merged(parsed: list[Parsed], stage: Stage) -> list[Batch]:
@@ -107,21 +111,14 @@ def _merged(parsed: list[Parsed], stage: Stage) -> list[Batch]:
 
 def _mark(item: Parsed) -> Mark:
     piece = item.piece
-    progress = Progress(piece.digest, piece.numbers.stop - 1, piece.last and not piece.fault, anchor=anchor(item))
+    progress = Progress(piece.digest, piece.numbers.stop - 1, piece.last and not piece.fault)
+    progress.unread = bool(piece.unchanged)
+    if piece.cut and not piece.cut.whole:
+        progress.anchor = item.signature(reversed(range(piece.cut.count)))
     progress.numbered = not (piece.cut and piece.cut.whole)
     if piece.findings:
         progress.notes, progress.header = piece.findings.notes, piece.findings.header
     return Mark(piece.source.number, piece.source.file, piece.source.size, piece.through, piece.share, progress)
-
-
-def anchor(item: Parsed, number: int | None = None) -> tuple[int, int] | None:
-    """The number and checksum of a record; by default, of the last sound one."""
-    records, first = item.records, item.piece.first
-    if not records or not item.piece.cut or item.piece.cut.whole:
-        return None
-    sound = (index for index in reversed(range(len(records.bodies))) if index not in records.errors)
-    index = next(sound, None) if number is None else number - first
-    return None if index is None else (first + index, zlib.crc32(records.bodies[index].encode()))
 
 
 def _shipments(result: Result, parsed: list[Parsed], stage: Stage) -> Iterator[Shipment]:

@@ -188,28 +188,29 @@ class Writer:
                         earlier = history.source(job, mark.source)[1]
                     item = found[mark.source] = mark.progress
                     item.complete &= mark.through <= cutoff
-                    item.anchor = item.anchor or (earlier.anchor if earlier else None)
-                    if self._session.retrying and earlier and earlier.anchor:
-                        # What is stored is still mostly the version of the file that the job first read.
-                        found[mark.source] = (
-                            earlier if earlier.complete else structs.replace(item, digest=earlier.digest)
-                        )
+                    item.anchor = item.anchor or (earlier.anchor if earlier else "")
+                    item.notes = list(dict.fromkeys((earlier.notes if earlier else []) + item.notes))
         return found
 
     def _sweep(self, progress: dict[int, Progress]) -> list[Version]:
         swept = []
         for number in self._replacing.keys() & progress.keys():
-            if progress[number].complete:
-                for old in self._replacing[number]:
-                    self._store(old.database).remove(Scope(prefixes=[old.prefix], not_of_stage=self._stage.id))
+            for old in self._replacing[number] if progress[number].complete else ():
+                store, leftovers = self._store(old.database), Scope(prefixes=[old.prefix], not_of_stage=self._stage.id)
+                if store.count(leftovers) == store.count(Scope(prefixes=[old.prefix])):
+                    # An empty or unreadable file is more often a failed download than a wish to delete everything.
+                    note = f"none of its records loaded, so the old version stays in {old.database}"
+                else:
+                    note = f"removed {store.remove(leftovers):,} of the old version's documents from {old.database}"
                     swept.append(structs.replace(old, digest=progress[number].digest))
+                progress[number].notes.append(note)
         return swept
 
     def _save_versions(self) -> None:
         versions = {version for _, outcome in self._window for version in outcome.versions}
         mixed = {(old.database, old.prefix) for olds in self._replacing.values() for old in olds}
         history = self._session.history
-        history.save_versions([v for v in versions if (v.database, v.prefix) not in mixed], not self._session.retrying)
+        history.save_versions([v for v in versions if (v.database, v.prefix) not in mixed])
         # Until its leftovers are gone, a prefix holds no single version.
         history.save_versions([structs.replace(v, digest="") for v in versions if (v.database, v.prefix) in mixed])
 
@@ -235,7 +236,7 @@ class Writer:
         for _, outcome in self._window:
             for mark in outcome.marks:
                 if record_of(mark.through) == LAST_RECORD and mark.source in progress:
-                    for note in mark.progress.notes:
+                    for note in progress[mark.source].notes:
                         observer.note(mark.file, note)
         for reject in rejects:
             observer.reject(reject)

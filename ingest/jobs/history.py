@@ -25,7 +25,7 @@ CREATE TABLE IF NOT EXISTS sources(
 CREATE INDEX IF NOT EXISTS sources_by_file ON sources(file);
 CREATE TABLE IF NOT EXISTS rejects(
     job INTEGER, place INTEGER, reason TEXT, fix TEXT, file TEXT, line INTEGER, uri TEXT, step TEXT, raw BLOB,
-    trace TEXT, onward INTEGER, PRIMARY KEY(job, place));
+    trace TEXT, onward INTEGER, neighbours TEXT, PRIMARY KEY(job, place));
 CREATE TABLE IF NOT EXISTS trails(
     number INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER, through INTEGER, started TEXT, ended TEXT, written TEXT,
     failures BLOB, trail BLOB);
@@ -45,10 +45,12 @@ class Progress(Struct, omit_defaults=True):
     records: int = 0
     complete: bool = False
     numbered: bool = False
+    unread: bool = False
+    """It was skipped as unchanged."""
     notes: list[str] = []
     header: bytes | None = None
-    anchor: tuple[int, int] | None = None
-    """The number and checksum of the last sound record, by which retry sees whether an edit moved the numbers."""
+    anchor: str = ""
+    """The last sound record, as the neighbour of a reject for the rest of the file."""
 
 
 class Version(Struct, frozen=True):
@@ -161,7 +163,7 @@ class History:
 
     def add_rejects(self, job: Job, rejects: Iterable[Reject]) -> None:
         rows = [(job.key, *structs.astuple(reject)) for reject in rejects]
-        self.db.executemany("INSERT OR REPLACE INTO rejects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self.db.executemany("INSERT OR REPLACE INTO rejects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def rejects(self, key: int, source: int | None = None) -> Iterator[Reject]:
         span = (0, 1 << 62) if source is None else (place_of(source, 0), place_of(source, LAST_RECORD))
@@ -214,9 +216,11 @@ class History:
                 hub.discard_snapshots(job.token)
         return len(old)
 
+    def has_versions(self) -> bool:
+        return bool(self.db.execute("SELECT 1 FROM versions").fetchone())
+
     def versions(self, name: str) -> list[Version]:
         return [Version(*row) for row in self.db.execute("SELECT * FROM versions WHERE name = ?", [name])]
 
-    def save_versions(self, versions: Sequence[Version], overwrite: bool = True) -> None:
-        statement = f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO versions VALUES (?, ?, ?, ?)"
-        self.db.executemany(statement, map(structs.astuple, versions))
+    def save_versions(self, versions: Sequence[Version]) -> None:
+        self.db.executemany("INSERT OR REPLACE INTO versions VALUES (?, ?, ?, ?)", map(structs.astuple, versions))

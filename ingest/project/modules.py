@@ -94,7 +94,7 @@ def forget() -> None:
         del sys.modules[name]
 
 
-def load(file: str, project: str, function: str, used_by: str) -> Callable[..., Any]:
+def load(file: str, project: str, function: str, used_by: str, takes: str = "") -> Callable[..., Any]:
     if not os.path.isfile(file):
         raise UsageError(f"the module of {used_by} is missing", f"create {file} with a function {function}()")
     try:
@@ -108,7 +108,22 @@ def load(file: str, project: str, function: str, used_by: str) -> Callable[..., 
     found: Callable[..., Any] | None = getattr(module, function, None)
     if not callable(found):
         raise UsageError(f"the module of {used_by} has no function {function}()", f"define {function}() in it", file)
+    if takes:
+        _check_signature(found, takes, f"{function}() of {used_by}", file)
     return found
+
+
+def _check_signature(function: Callable[..., Any], takes: str, label: str, file: str) -> None:
+    import inspect
+
+    try:
+        inspect.signature(function).bind(*takes.split(","))
+    except TypeError:
+        raise UsageError(f"{label} must take ({takes})", "correct its parameters", file) from None
+    except ValueError:  # a built-in may have no signature to check
+        return
+    if inspect.iscoroutinefunction(function):
+        raise UsageError(f"{label} is async", "make it a plain function", file)
 
 
 def describe(error: BaseException) -> str:

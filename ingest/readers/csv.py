@@ -27,25 +27,36 @@ _ORDINARY = bytes(set(range(256)) - set(_ESCAPED + MARKS))
 
 def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRecord]:
     dialect = sniff(feed, source.extension, findings)
-    empty_rows = 0
+    empty_rows, warned = 0, False
     while dialect:
         line = feed.line
         try:
-            size, count, empty = grammar(dialect.delimiter).next_rows(feed, feed.reading.piece_size)
+            rows = grammar(dialect.delimiter, dialect.quotes).next_rows(feed, feed.reading.piece_size)
         except BadRecord as error:
             yield error
             continue
-        if not size:
+        if not rows.size:
             break
-        empty_rows += empty
-        yield Cut(feed.take(size), count, line, dialect)
+        empty_rows += rows.empty
+        if not warned and (warned := _looks_like_rows(rows.longest_cell, dialect)):
+            start = line + count_lines(feed.data, 0, feed.data.find(rows.longest_cell))
+            findings.notes.append(
+                f"a quoted cell from line {start} on holds lines that look like rows; check its quotes"
+            )
+        yield Cut(feed.take(rows.size), rows.records, line, dialect)
     if empty_rows:
         findings.notes.append(f"passed over {empty_rows:,} empty row{'s' * (empty_rows > 1)}")
 
 
+def _looks_like_rows(cell: bytes, dialect: Dialect) -> bool:
+    """An unclosed quote and a later inch mark make valid CSV, so all that can be done is to say so."""
+    inner = cell[:100_000].splitlines()[1:-1]
+    return dialect.width > 1 and {line.count(dialect.delimiter.encode()) + 1 for line in inner} == {dialect.width}
+
+
 def read(cut: Cut, reading: Reading) -> Records:
     dialect: Dialect = cut.layout
-    text = grammar(dialect.delimiter).mark(cut.data)
+    text = grammar(dialect.delimiter, dialect.quotes).mark(cut.data)
     special = text.translate(None, _ORDINARY)
     spans, lines = _lines(special, cut)
     for character, escape in _ESCAPES.items():
@@ -82,7 +93,12 @@ def _lines(special: bytes, cut: Cut) -> tuple[list[int], Sequence[int]]:
         return [1] * cut.count, range(cut.line, cut.line + cut.count)
     if b"\r" in special:
         # Ordinary bytes are gone from `special`, which can bring a lone CR next to a LF.
-        special = grammar(cut.layout.delimiter).mark(cut.data).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        special = (
+            grammar(cut.layout.delimiter, cut.layout.quotes)
+            .mark(cut.data)
+            .replace(b"\r\n", b"\n")
+            .replace(b"\r", b"\n")
+        )
     rows = special.translate(None, _NOT_LINES).split(ROW)[:-1]
     spans = [len(row) + 1 for row in rows] if EMPTY_ROW not in special else [1 + count_lines(row) for row in rows]
     lines = list(accumulate(spans[:-1], initial=cut.line))
@@ -104,7 +120,7 @@ def _regular(text: bytes, shape: bytes, dialect: Dialect, errors: dict[int, BadR
         if DAMAGE in shapes[index]:
             errors[index] = BadRecord(*UNDECODABLE)
         elif BAD_QUOTE in shapes[index]:
-            fix = 'close the quote, and write a quote inside a quoted cell as ""'
+            fix = 'close the quote, and write a quote inside a quoted cell as ""; or set --no-quotes'
             errors[index] = BadRecord("a quote is not closed at the end of its cell", fix)
         elif dialect.named <= count < dialect.width:
             rows[index] += CELL * (dialect.width - count)

@@ -10,7 +10,7 @@ from ingest.readers import celltypes
 from ingest.readers.encoding import DAMAGE, UNDECODABLE
 from ingest.readers.feed import Feed, count_lines
 from ingest.readers.options import Reading
-from ingest.readers.quoting import BAD_QUOTE, CELL, EMPTY_ROW, ROW, grammar
+from ingest.readers.quoting import BAD_QUOTE, CELL, EMPTY_ROW, ROW, Grammar, grammar
 from ingest.readers.records import Findings, distinct_names
 
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe"}
@@ -18,11 +18,11 @@ _BY_EXTENSION = {".tsv": "\t", ".psv": "|"}
 _SAMPLE_BYTES, _SAMPLE_ROWS, _MAX_TITLE_ROWS = 1 << 16, 200, 30
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n])"?[,;\t|]*(?:\r\n?|\n)', re.IGNORECASE)
 _NUMERIC = re.compile(rb"[\s+-]*\d[\d\s.,:/-]*")
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15", b"%PDF-")
 
 
 class Dialect(Struct):
     delimiter: str
+    quotes: bool
     columns: list[str]
     named: int
     """Columns after this many have no name and no value in the sample: they come from trailing delimiters."""
@@ -43,6 +43,10 @@ class _Row(Struct):
         return sum(bool(cell.strip()) for cell in self.cells)
 
     @property
+    def numeric(self) -> list[bool]:
+        return [bool(_NUMERIC.fullmatch(cell)) for cell in self.cells]
+
+    @property
     def comment(self) -> bool:
         """Prose after a hash. `# id,name` and `#,name` are headers."""
         prose = all(cell[:1] in b" " for cell in self.cells[1:])
@@ -53,8 +57,6 @@ def sniff(feed: Feed, extension: str, findings: Findings) -> Dialect | None:
     """Take everything up to the first data row from the feed. None if the file has no rows."""
     reading = feed.reading
     feed.fill(_SAMPLE_BYTES)
-    if feed.data.startswith(_NOT_TEXT):
-        raise BadFile("this is a spreadsheet, archive or other binary file", "save it as CSV, or correct its extension")
     delimiter = reading.delimiter
     if reading.skip_rows:
         titles = [_take_line(feed) for _ in range(reading.skip_rows) if feed.data or feed.more()]
@@ -67,7 +69,7 @@ def sniff(feed: Feed, extension: str, findings: Findings) -> Dialect | None:
     may_have_title = reading.skip_rows is None and not reading.no_header
     options = []
     for candidate in [delimiter] if delimiter else dict.fromkeys([usual, *_DELIMITERS]):
-        rows = _rows(sample, candidate, complete)
+        rows = _rows(sample, grammar(candidate, not reading.no_quotes), complete)
         start = _header_index(rows) if may_have_title else 0
         options.append((_regularity(rows, start), candidate, rows, start))
     _, delimiter, rows, start = max(options, key=lambda option: option[0])
@@ -75,7 +77,7 @@ def sniff(feed: Feed, extension: str, findings: Findings) -> Dialect | None:
         return None
     if not reading.delimiter and len(rows) > start + 1:
         # Typed as "a, b, c" from the header down: the space is part of the delimiter.
-        spaced = _rows(sample, delimiter + " ", complete)
+        spaced = _rows(sample, grammar(delimiter + " ", not reading.no_quotes), complete)
         if (
             len(spaced) > start
             and len(spaced[start].cells) == len(rows[start].cells)
@@ -116,10 +118,10 @@ def _passed_over(titles: list[bytes]) -> str:
     return f"passed over {len(titles)} title row{'s' * (len(titles) != 1)}: {shown}"
 
 
-def _rows(sample: bytes, delimiter: str, complete: bool) -> list[_Row]:
+def _rows(sample: bytes, rules: Grammar, complete: bool) -> list[_Row]:
     rows: list[_Row] = []
     line, gap = 0, False
-    for text in grammar(delimiter).mark(sample).split(ROW)[:-1]:
+    for text in rules.mark(sample).split(ROW)[:-1]:
         span = 1 + count_lines(text)
         if len(rows) == _SAMPLE_ROWS or (BAD_QUOTE in text and not complete and len(rows) > _MAX_TITLE_ROWS):
             break
@@ -141,29 +143,48 @@ def _header_index(rows: list[_Row]) -> int:
     if len(rows) < 2:
         return 0
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-    for index in range(1, min(len(rows), _MAX_TITLE_ROWS + 1)):
+    candidates = [index for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]) if index and len(row.cells) == width]
+    if width == 1:
+        return 0
+    for index in candidates:
+        # A lone title, a few lines about the export, an empty row, and then a full row of words.
+        set_apart = rows[index].after_gap and index <= 10 and rows[0].filled == 1 and not any(rows[index].numeric)
+        if set_apart and rows[index].filled >= max(2, width - 1) and _heads_its_columns(rows, index):
+            return index
+    for index in candidates:
         row, above = rows[index], rows[:index]
         most = max((title.filled for title in above if not title.comment), default=0)
-        if most > max(2, width // 2) or width == 1:
+        if most > max(2, width // 2):
             break
-        if len(row.cells) != width or row.filled <= max(most, 1) or row.comment:
+        sparse = row.filled <= width // 2 and any(later.filled > 2 * row.filled for later in rows[index:])
+        if row.filled <= max(most, 1) or row.comment or sparse or row.cells[0].endswith(b":"):
             continue
-        if row.filled <= width // 2 and any(later.filled > 2 * row.filled for later in rows[index:]):
-            continue
-        if not most:
-            return index
-        padded = len(above[0].cells) == width
-        if padded and above[0].filled >= row.filled:
-            break
-        numeric = [bool(_NUMERIC.fullmatch(cell)) for cell in row.cells]
-        if row.after_gap and not numeric[0]:
-            return index
-        sparse = most <= max(1, width // 2) or all(title.cells[0].endswith(b":") for title in above if title.filled > 1)
-        if padded or most > 1:
-            return index if sparse and above[0].cells[0] and not any(numeric) else 0
-        # One column of "Smith, John" is no table under a title.
-        return 0 if numeric[0] or (width == 2 and row.cells[1].startswith(b" ")) else index
+        return index if not most or (_heads_its_columns(rows, index) and _is_under_title(rows, index, most)) else 0
     return 0
+
+
+def _heads_its_columns(rows: list[_Row], index: int) -> bool:
+    """A name does not come again as a value, unless the whole header does."""
+    names = rows[index].cells
+    below = (row.cells for row in rows[index + 1 :] if row.cells != names)
+    return not any(name and name == cell for cells in below for name, cell in zip(names, cells))
+
+
+def _is_under_title(rows: list[_Row], index: int, most: int) -> bool:
+    """`most` is the largest number of filled cells in a row above."""
+    row, first = rows[index], rows[0]
+    if row.after_gap:
+        return not row.numeric[0]
+    if len(first.cells) == len(row.cells) or most > 1:
+        labelled = all(title.cells[0].endswith(b":") for title in rows[:index] if title.filled > 1)
+        titled = first.filled == 1 or labelled or (len(first.cells) != len(row.cells) and most <= len(row.cells) // 2)
+        return titled and bool(first.cells[0]) and not any(row.numeric)
+    # One column of "Smith, John" is no table under a title.
+    numbers_below = any(any(later.numeric) for later in rows[index + 1 :])
+    one_column = len(row.cells) == 2 and (
+        row.cells[1].startswith(b" ") or not (numbers_below or b" " in first.cells[0])
+    )
+    return not (row.numeric[0] or one_column)
 
 
 def _names(header: _Row, line: int) -> list[str]:
@@ -200,4 +221,4 @@ def _dialect(delimiter: str, names: list[str], body: list[_Row], reading: Readin
         cells = [row.cells[columns.index(column)] for row in body if len(row.cells) > columns.index(column)]
         if celltypes.may_use_decimal_comma(cells, delimiter):
             comma_columns.append(column)
-    return Dialect(delimiter, columns, named, width, comma_columns)
+    return Dialect(delimiter, not reading.no_quotes, columns, named, width, comma_columns)

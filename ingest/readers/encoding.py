@@ -15,7 +15,7 @@ UNDECODABLE = (
     "it has bytes that are not text in the file's encoding",
     "correct them, or name the encoding with --encoding",
 )
-_LATIN = ("cp1252", "cp1250", "cp1254", "cp1257", "utf-8")
+_LATIN = ("cp1252", "cp1250", "cp1254", "cp1257", "mac-roman", "utf-8")
 _ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,30}[\x80-\xff][\x40-\xff]*")
 
 
@@ -37,7 +37,8 @@ def detect(start: bytes, sample: bytes, declared: str | None = None) -> str:
     guesses = chardet.detect_all(
         evidence,
         ignore_threshold=True,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC,
+        exclude_encodings=("mac-cyrillic", "mac-greek", "mac-iceland", "mac-latin2", "mac-turkish"),
         prefer_superset=True,
         compat_names=False,
         include_encodings=None if wide or re.search(rb"[\x80-\xff]{2}", evidence) else _LATIN,

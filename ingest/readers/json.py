@@ -33,6 +33,8 @@ def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRec
         line = feed.line
         if not (data := feed.rest().rstrip(b" \t\r\n\x1a")):
             raise BadFile("the file is empty", "remove it, or get a complete copy")
+        if feed.reading.record and f'"{feed.reading.record}"'.encode() in data:
+            findings.notes.append(f"loaded as one document; for records in JSON, write --record /{feed.reading.record}")
         yield Cut(data, 1, line, whole=True)
         return
     feed.take(1)

@@ -5,6 +5,7 @@ import functools
 import importlib
 import os
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import cast
@@ -22,6 +23,7 @@ from ingest.readers.survey import Survey, survey
 from ingest.readers.uris import make_uris
 
 _TEXT_FORMATS = ("csv", "jsonl", "json", "xml")
+_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15", b"%PDF-", b"\xfd7zXZ", b"(\xb5/\xfd")
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 
 
@@ -34,6 +36,8 @@ class Piece(Struct):
     fault: IngestError | None = None
     unchanged: int = 0
     """So many records are skipped unread."""
+    carried: list[Reject] = []
+    """Those of them that were rejected when they were last read, and still are."""
     digest: str = ""
     findings: Findings | None = None
     share: float = 1.0
@@ -128,8 +132,14 @@ def _open(source: Source, reading: Reading, findings: Findings, glance: bool) ->
     else:
         found = survey(islice(blocks(source, reading), 8 if glance else None), text)
         data = blocks(source, reading)
+    if reading.types and format in ("jsonl", "json", "xml", "parquet"):
+        findings.notes.append("--types is for CSV cells, so it changes nothing here")
     if not text:
         return Feed(data, reading), found
+    if found.start.startswith(_NOT_TEXT):
+        raise BadFile(
+            "this is a spreadsheet, archive or other binary file", "save it as text, or correct its extension"
+        )
     name = reading.encoding or encoding.detect(found.start, found.sample, _declared(found.start))
     if name != "utf-8" and not reading.encoding:
         findings.notes.append(f"encoding: {name}")
@@ -181,12 +191,28 @@ class Parsed(Struct):
             index = reject.place - place_of(self.piece.source.number, self.piece.first)
             reject.line = reject.line or self.records.lines[index] or None
             reject.raw = self.records.raw(index)
+            nearest = (
+                range(index - 1, max(index - 20, -1), -1),
+                range(index + 1, min(index + 20, len(self.records.lines))),
+            )
+            reject.neighbours = " ".join(filter(None, map(self.signature, nearest)))
+
+    def signature(self, indexes: Iterable[int]) -> str:
+        """`number:checksum` of the first sound record among these."""
+        for index in indexes:
+            if (
+                self.records
+                and index not in self.records.errors
+                and isinstance(body := self.records.bodies[index], str)
+            ):
+                return f"{self.piece.first + index}:{zlib.crc32(body.encode())}"
+        return ""
 
 
 def parse(piece: Piece, reading: Reading) -> Parsed:
     base = place_of(piece.source.number, piece.first)
     if piece.cut is None or not piece.places:
-        rejects = []
+        rejects = piece.carried.copy()
         if (fault := piece.fault) and piece.places:
             onward = isinstance(fault, BadFile)
             rejects.append(Reject(base, fault.cause, fault.fix, piece.source.file, fault.line, onward=onward))

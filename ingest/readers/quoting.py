@@ -6,6 +6,7 @@ is never closed that way spoils its own line and nothing else. Libraries either 
 
 import functools
 import re
+from typing import NamedTuple
 
 from ingest.readers.encoding import DAMAGE, MARK_DAMAGE
 from ingest.readers.feed import Feed, count_lines
@@ -16,19 +17,30 @@ EMPTY_ROW = b"\xfa"
 MARKS = CELL + ROW + BAD_QUOTE + EMPTY_ROW + DAMAGE
 
 
+class Rows(NamedTuple):
+    size: int
+    records: int
+    empty: int
+    longest_cell: bytes
+
+
 class Grammar:
-    def __init__(self, delimiter: str) -> None:
+    def __init__(self, delimiter: str, quotes: bool) -> None:
         self.delimiter = delimiter.encode()
         d = re.escape(self.delimiter)
-        opening = rb'"(?:(?<=%b")|(?<![^\r\n]"))' % d
+        opening = rb'"(?:(?<=%b")|(?<![^\r\n]"))' % d if quotes else rb"(?!)"
         inside = rb'([^"]*+(?:""[^"]*+)*+)'
-        self._opening = re.compile(opening)
+        # A cell such as "Jaws" (1975) is text as it stands: its quotes pair up, and hide no delimiter.
+        plain = rb'(?:(?!%b)[^"\n\xfd])*+' % d
+        self._opening = re.compile(
+            opening + rb'(?!%b"(?:%b"%b")*+ *+(?!%b|\n)%b(?:%b|\n))' % (plain, plain, plain, d, plain, d)
+        )
         self._quoted = re.compile(opening + inside + rb'"(?=%b|[\r\n]|\Z)' % d)
         self._quoted_or_open = re.compile(opening + inside + rb'(?:"(?=%b|[\r\n])|\Z)' % d)
         self._empty_row = re.compile(rb"\n(?:%b|[ \t\x1a])*+(?=\n)" % d)
 
-    def next_rows(self, feed: Feed, size: int) -> tuple[int, int, int]:
-        """About `size` bytes of whole rows: their length, their number, and the number of empty rows among them."""
+    def next_rows(self, feed: Feed, size: int) -> Rows:
+        """About `size` bytes of whole rows."""
         end = feed.whole_lines(size)
         while True:
             final = feed.ended and end == len(feed.data)
@@ -46,11 +58,11 @@ class Grammar:
             feed.fill(min(2 * end, feed.reading.record_bytes))
             further = feed.line_end(max(end, min(2 * end, len(feed.data) - 2)))
             if further is None or end > feed.reading.record_bytes:
-                return feed.line_end(0) or end, 1, 0
+                return Rows(feed.line_end(0) or end, 1, 0, b"")
             end = further
         outline = _lines(b"q".join(parts[::2]))
         empty = len(self._empty_row.findall(b"\n" + outline))
-        return end, outline.count(b"\n") - empty, empty
+        return Rows(end, outline.count(b"\n") - empty, empty, max(parts[1::2], key=len, default=b""))
 
     def mark(self, data: bytes) -> bytes:
         """Whole rows without their quoting, CELL between cells and ROW after each row; odd rows get a mark more."""

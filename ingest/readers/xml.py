@@ -191,6 +191,8 @@ def _parse(texts: list[bytes], opening: bytes, closing: bytes) -> list[xmltext.E
             raise BadRecord("invalid XML: its tags do not pair up", "correct the markup")
     except BadRecord as error:
         if len(texts) == 1:
+            if closing and (unclosed := re.search(r"mismatch: (\S+) and records$", error.cause)):
+                return [BadRecord(f"invalid XML: <{unclosed[1]}> is not closed", error.fix)]
             return [error.with_traceback(None)]
         step = 1 if len(texts) <= 8 else 8
         return [item for at in range(0, len(texts), step) for item in _parse(texts[at : at + step], opening, closing)]

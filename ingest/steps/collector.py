@@ -108,7 +108,10 @@ def as_contents(result: Any) -> list[Content]:
     if result is None:
         raise BadRecord("the module returned None", "return the content, or [] to drop it")
     if isinstance(result, list | tuple) or hasattr(result, "__next__"):
-        return [_as_content(item) for item in result]
+        contents = [_as_content(item) for item in result]
+        if len(contents) > 1 and len(set(map(id, contents))) < len(contents):
+            raise BadRecord("the module returned one content twice", "make each further one with content.copy()")
+        return contents
     return [_as_content(result)]
 
 
@@ -116,6 +119,10 @@ def _as_content(item: Any) -> Content:
     if isinstance(item, Content):
         return item
     if isinstance(item, dict):
+        if "uri" not in item:
+            raise BadRecord(
+                "the URI is missing: the module returned a dict without uri", "return the content, not its value"
+            )
         content = Content(item.get("uri", ""), item.get("value"), item.get("context"))
         if "$delete" in item or "provenance" in item:
             content.delete, content.provenance = bool(item.get("$delete")), item.get("provenance")

@@ -32,18 +32,31 @@ class _Keyed:
 class ContentContext(_Keyed):
     """A document's context as a module may change it. Permissions are `{"role": ..., "capability": ...}` dicts."""
 
+    # Slots, so that a misspelt attribute raises instead of vanishing.
+    __slots__ = (
+        "_original",
+        "collections",
+        "metadata",
+        "permissions",
+        "properties",
+        "quality",
+        "transform_param",
+        "uri",
+    )
     collections: list[str]
     metadata: dict[str, Any]
     permissions: list[dict[str, str]]
     quality: int
     properties: str | None
-    transform_param: str | None = None
+    transform_param: str | None
+    uri: str | None
 
     def __init__(self, context: Context) -> None:
         self.collections = context.collections.copy()
         self.metadata = context.metadata.copy()
         self.permissions = [{"role": p.role, "capability": p.capability} for p in context.permissions]
         self.quality = context.quality
+        self.transform_param = self.uri = None
         self.properties = context.properties
         self._original = context.collections if context.original_collections is None else context.original_collections
 
@@ -52,7 +65,7 @@ class ContentContext(_Keyed):
         return self._original.copy()
 
     def __repr__(self) -> str:
-        return f"context({', '.join(f'{key}={value!r}' for key, value in vars(self).items() if key != '_original')})"
+        return f"context(collections={self.collections}, metadata={self.metadata}, permissions={self.permissions})"
 
 
 class Content(_Keyed):

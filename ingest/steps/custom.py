@@ -18,7 +18,8 @@ Call = Callable[[Any, dict[str, Any]], Any]
 
 
 def make(step: Step, setting: Setting) -> "CustomStep":
-    call = modules.load(step.module or "", setting.project, step.function, f"step {step.name!r}")
+    takes = "content, context" if step.type == "transform" else "content, options"
+    call = modules.load(step.module or "", setting.project, step.function, f"step {step.name!r}", takes)
     if step.type == "transform":
         call = _as_transform(call, step.options.get("transform_param"))
     elif step.type == "ingestion":
