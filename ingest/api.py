@@ -17,7 +17,7 @@ from ingest.jobs.history import History
 from ingest.jobs.job import Job, Policy, Request, new_job
 from ingest.model import Document, Reject
 from ingest.project.flows import target_database
-from ingest.query import model
+from ingest.query import model, query_of
 from ingest.readers.options import InputFormat, Reading
 from ingest.steps import access
 from ingest.steps.content import Content
@@ -126,16 +126,6 @@ def rejects(job_id: str | None = None, *, project: Path = ".", hub: Path | None 
     job = find_job(opened := open_hub(project, hub), job_id)
     with contextlib.closing(History(opened)) as history:
         yield from history.rejects(job.key)
-
-
-def query_of(collections: Sequence[str] = (), directories: Sequence[str] = (), text: str | None = None) -> model.Query:
-    parts = [model.in_collections(list(collections))] if collections else []
-    parts += [model.in_directories(list(directories))] if directories else []
-    if text is not None:
-        from ingest.query import cts
-
-        parts.append(cts.parse(text))
-    return model.all_of(parts)
 
 
 class Database:

@@ -16,6 +16,10 @@ class UsageError(IngestError):
     """A bad command line, flow, step or module, found before anything is written."""
 
 
+class HubBusy(UsageError):
+    """Another job has the hub."""
+
+
 class BadRecord(IngestError):
     """One record cannot be loaded; its neighbours can."""
 

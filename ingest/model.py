@@ -47,6 +47,18 @@ class Context(Struct):
     original_collections: list[str] | None = None
     """Those of the stored document that a step selected. Never stored themselves."""
 
+    def without(self, parts: Sequence[str]) -> Context:
+        return structs.replace(self, **{part: getattr(Context(), part) for part in parts}) if parts else self
+
+    def joined(self, more: Context) -> Context:
+        """Collections and permissions add up. A quality other than 0 overrides."""
+        return structs.replace(
+            self,
+            collections=list(dict.fromkeys(self.collections + more.collections)),
+            permissions=list(dict.fromkeys(self.permissions + more.permissions)),
+            quality=more.quality or self.quality,
+        )
+
 
 class Origin(Struct, frozen=True, array_like=True, gc=False):
     job: str = ""

@@ -6,6 +6,7 @@ from typing import Any, NoReturn, Self
 
 from msgspec import structs
 
+from ingest.cli import mlcp
 from ingest.cli.output import plural, reject_line, say, show, write_json
 from ingest.engine.observer import FullOutput
 from ingest.engine.session import Summary
@@ -22,7 +23,7 @@ class Console(FullOutput):
         self._bar: Any = None
         self._label = ""
         self._databases: dict[str, None] = {}
-        self._size = self._done = self._records = self._rejects = self._notes = 0
+        self._size = self._done = self._records = self._rejects = self._unread = self._notes = 0
         self._fix: str | None = None
 
     def __enter__(self) -> Self:
@@ -71,6 +72,7 @@ class Console(FullOutput):
 
     def reject(self, reject: Reject) -> None:
         self._rejects += 1
+        self._unread += reject.uri is None
         if self._rejects <= _MAX_REJECTS:
             self._say(reject_line(reject), fg="red")
             if reject.fix and reject.fix != self._fix:
@@ -81,6 +83,19 @@ class Console(FullOutput):
         self._notes += 1
         if self._notes <= _MAX_NOTES:
             self._say(f"{file}: {text}" if file else text, dim=True)
+
+    def _counters(self, summary: Summary) -> dict[str, int]:
+        """MLCP's. What cannot be read never reaches its writer."""
+        counts, expected = (
+            summary.counts,
+            {"ESTIMATED_INPUT_RECORDS": summary.counts.read} if summary.job.request.selection else {},
+        )
+        return expected | {
+            "INPUT_RECORDS": counts.read,
+            "OUTPUT_RECORDS": counts.read - self._unread,
+            "OUTPUT_RECORDS_COMMITTED": counts.loaded + counts.skipped,
+            "OUTPUT_RECORDS_FAILED": counts.rejected - self._unread,
+        }
 
     def finish(self, summary: Summary, as_json: bool, dry_run: bool = False) -> NoReturn:
         job, counts = summary.job, summary.counts
@@ -96,6 +111,8 @@ class Console(FullOutput):
             show(
                 f"Dry run: would write {where}." if dry_run else f"Wrote {where}{replaced}. Job {job.id}: {job.status}."
             )
+        if any(name.startswith(("input_", "output_")) for name in mlcp.given()):
+            mlcp.show_counters(self._counters(summary), time.monotonic() - self.started, as_json)
         if counts.rejected and not dry_run:
             say("`ingest rejects` lists what was rejected; `ingest retry` runs it again.")
         if job.status == "stop-on-error" and not dry_run:

@@ -6,9 +6,11 @@ import click
 from ingest import api
 from ingest.cli import options
 from ingest.cli.console import Console
+from ingest.cli.mlcp import MlcpCommand
 from ingest.cli.output import pretty, say, show
 from ingest.cli.request import import_options, request_of
 from ingest.engine.importing import run_import
+from ingest.errors import UsageError
 from ingest.model import Delivery, Document, Origin
 from ingest.stores.hub import Hub
 
@@ -29,13 +31,15 @@ class _Preview(Console):
         first[:] = sorted(first, key=lambda item: item[0])[:_SHOWN]
 
 
-@click.command("import", short_help="Load files, through a flow if one is named.")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.command("import", cls=MlcpCommand, short_help="Load files, through a flow if one is named.")
+@click.argument("paths", metavar="PATH...", nargs=-1)
 @click.option("--dry-run", is_flag=True, help="Show the first documents and every reject, and write nothing.")
 @import_options
 def command(**values: Any) -> None:
     """Load files, folders, globs, or - for standard input."""
     request, hub = request_of(values), options.hub_of(values)
+    if not request.paths:
+        raise UsageError("no input is named", "write ingest import PATH")
     if not values["dry_run"]:
         with Console() as console:
             summary = api.submit(request, hub, console)

@@ -48,6 +48,7 @@ common = together(
 store = click.option(
     "--store", type=click.Choice(["sqlite", "tinydb", "files"]), help="For a new hub.  [default: sqlite]"
 )
+poll = click.option("--poll", is_flag=True, help="Look for changes at intervals, for network and container mounts.")
 job = click.argument("job_id", metavar="[JOB]", required=False)
 workers = click.option("--workers", type=click.IntRange(1), metavar="N", help="Processes.  [default: one a core]")
 on_duplicate = click.option(
@@ -67,7 +68,7 @@ reading = together(
     click.option("--decimal-mark", type=click.Choice([".", ","]), help="For --types, where 1,234 is ambiguous."),
     click.option(
         "--format",
-        type=click.Choice(["csv", "jsonl", "json", "xml", "parquet", "text", "binary"]),
+        type=click.Choice(["csv", "jsonl", "json", "xml", "parquet", "text", "binary", "archive"]),
         help="Read every file as this.  [default: by extension]",
     ),
     click.option("--encoding", metavar="NAME", help="Such as cp1252.  [default: detected]"),

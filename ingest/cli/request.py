@@ -4,7 +4,7 @@ import os
 
 import click
 
-from ingest.cli import options
+from ingest.cli import mlcp, options
 from ingest.cli.options import Values
 from ingest.errors import UsageError
 from ingest.jobs.job import Request
@@ -16,17 +16,16 @@ flow_options = options.together(
     click.option("--flow", metavar="NAME", help="Pass each record through this flow."),
     click.option("--steps", metavar="1,2", help="The flow's steps to run.  [default: all]"),
     click.option("--options", metavar="JSON", help="Runtime options for the steps."),
-    click.option("--transform-module", "-transform_module", metavar="FILE.py", help="Pass each record through it."),
-    click.option("--transform-function", "-transform_function", metavar="NAME", help="[default: transform]"),
+    click.option("--transform-module", metavar="FILE.py", help="Pass each record through it."),
+    click.option("--transform-function", metavar="NAME", help="[default: transform]"),
     click.option(
         "--transform-param",
-        "-transform_param",
         metavar="TEXT",
         help='For the module; with none, "flow-name=NAME,steps=1;2".',
     ),
-    click.option("--collections", "-output_collections", metavar="A,B", help="Put every document in these."),
-    click.option("--permissions", "-output_permissions", metavar="ROLE,CAPABILITY,...", help="Stored, not enforced."),
-    click.option("--quality", "-output_quality", type=click.IntRange(-(1 << 31), (1 << 31) - 1), metavar="N"),
+    click.option("--collections", metavar="A,B", help="Put every document in these."),
+    click.option("--permissions", metavar="ROLE,CAPABILITY,...", help="Stored, not enforced."),
+    click.option("--quality", type=click.IntRange(-(1 << 31), (1 << 31) - 1), metavar="N"),
 )
 import_options = options.together(
     flow_options,
@@ -51,7 +50,7 @@ def step_numbers(text: str | None) -> list[str] | None:
 def request_of(values: Values) -> Request:
     request = Request(
         project=values["project"],
-        paths=list(values["paths"]),
+        paths=list(values.get("paths", ())),
         database=values["database"],
         flow=values["flow"],
         steps=step_numbers(values["steps"]),
@@ -62,11 +61,11 @@ def request_of(values: Values) -> Request:
         reading=options.reading_of(values),
         on_duplicate=values["on_duplicate"] or "reject",
         max_errors=options.max_errors_of(values),
-        limit=values["limit"],
-        incremental=values["incremental"],
-        replace=values["replace"],
+        limit=values.get("limit"),
+        incremental=values.get("incremental", False),
+        replace=values.get("replace", False),
         workers=values["workers"],
-        job_id=values["job_id"],
+        job_id=values.get("job_id"),
     )
     module, parameter = values["transform_module"], values["transform_param"]
     if module and not transform_param.is_flow_transform(module):
@@ -81,4 +80,8 @@ def request_of(values: Values) -> Request:
         request.options, request.job_id = call.options | request.options, request.job_id or call.job_id
     if not request.flow and (request.steps or request.options):
         raise UsageError("--steps and --options are for a flow", "add --flow NAME")
+    if given := mlcp.given():
+        from ingest.mlcp import translation
+
+        translation.apply(given, request)
     return request

@@ -2,11 +2,14 @@
 
 import click
 
-from ingest import api
-from ingest.cli import options
+from ingest import api, query
+from ingest.cli import mlcp, options
 from ingest.cli.options import Values
 from ingest.cli.output import say
+from ingest.errors import UsageError
+from ingest.jobs.job import Selection
 from ingest.query.model import Query
+from ingest.stores.hub import STAGING, Hub, database_name
 
 filters = options.together(
     click.option(
@@ -17,8 +20,29 @@ filters = options.together(
 )
 
 
+def selection_of(values: Values, hub: Hub) -> Selection:
+    """MLCP's filters narrow ours."""
+    found = Selection(hub.path, database_name(values["database"] or STAGING))
+    found.collections, found.directories, found.query = (
+        list(values["collection"]),
+        list(values["directory"]),
+        values["query"],
+    )
+    if given := mlcp.given():
+        from ingest.mlcp import translation
+
+        more = translation.filters(given)
+        if any(values[name] for name in more):
+            raise UsageError("a filter is given in both MLCP's spelling and ours", "keep one")
+        found.collections += more.get("collection", [])
+        found.directories += more.get("directory", [])
+        found.query = more.get("query", found.query)
+    return found
+
+
 def query_of(values: Values) -> Query:
-    return api.query_of(values["collection"], values["directory"], values["query"])
+    found = selection_of(values, options.hub_of(values))
+    return query.query_of(found.collections, found.directories, found.query)
 
 
 def database_of(values: Values) -> api.Database:

@@ -1,5 +1,6 @@
 import contextlib
 import socket
+import threading
 from typing import Any
 
 import click
@@ -8,6 +9,7 @@ from ingest.cli import options
 from ingest.cli.output import complain, say
 from ingest.engine.realtime import Service
 from ingest.errors import UsageError
+from ingest.watch.changes import Cancelled, Watcher
 
 
 @click.command("serve")
@@ -15,6 +17,8 @@ from ingest.errors import UsageError
 @click.option("--port", type=click.IntRange(0, 65535), default=8010, show_default=True, help="0 takes a free one.")
 @click.option("--token", envvar="INGEST_TOKEN", help="Clients must send it as a bearer token. Or set INGEST_TOKEN.")
 @click.option("--max-body", type=click.IntRange(1, 900), default=16, show_default=True, metavar="MB")
+@click.option("--watch", is_flag=True, help="Reload flows and modules when they are saved.")
+@options.poll
 @options.trace
 @options.store
 @options.common
@@ -30,7 +34,13 @@ def command(host: str, port: int, token: str | None, max_body: int, **values: An
         ) from None
     if not token and not guard.is_loopback(host):
         raise UsageError(f"serving on {host} would let other machines write to the hub", "set --token or INGEST_TOKEN")
-    with contextlib.closing(Service(values["project"], options.hub_of(values))) as service:
+    with contextlib.ExitStack() as stack:
+        hub = options.hub_of(values)
+        # Before the project is loaded, so that no save falls in between.
+        watcher = stack.enter_context(Watcher(values["project"], hub.path, values["poll"])) if values["watch"] else None
+        service = stack.enter_context(contextlib.closing(Service(values["project"], hub)))
+        if watcher:
+            threading.Thread(target=_reload, args=(service, watcher), daemon=True).start()
         for problem in service.problems:
             complain(problem)
         try:
@@ -44,3 +54,12 @@ def command(host: str, port: int, token: str | None, max_body: int, **values: An
             routes, log_level="warning", lifespan="off", server_header=False, timeout_graceful_shutdown=3
         )
         uvicorn.Server(config).run([listener])
+
+
+def _reload(service: Service, watcher: Watcher) -> None:
+    while change := watcher.wait():
+        with contextlib.suppress(Cancelled):
+            problems = service.reload(watcher.cancel_on_save)
+            for problem in problems:
+                complain(problem)
+            say("still serving the last good code" if problems else f"reloaded {', '.join(change.code)}")

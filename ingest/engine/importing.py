@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from ingest.engine import tasks
 from ingest.engine.admission import Admission
+from ingest.engine.deleting import remove
 from ingest.engine.observer import Observer
 from ingest.engine.pool import Pool
 from ingest.engine.session import Summary, load, piece_size, sitting, tallies, workers_for, workload
@@ -19,6 +20,7 @@ from ingest.readers.options import MEGABYTE
 from ingest.readers.pieces import digest_of
 from ingest.readers.sources import STDIN, Source
 from ingest.readers.walk import Walk
+from ingest.stores import Scope
 from ingest.stores.hub import Hub
 
 
@@ -35,10 +37,18 @@ def run_import(request: Request, hub: Hub, observer: Observer, trial_for: Hub | 
         stdin.check(stage.reading, request.paths)
     walk = Walk([path for path in request.paths if path != STDIN], (trial_for or hub).path, stage.reading)
     request.paths = [STDIN] if piped else [os.fsencode(root).decode("utf-8", "replace") for root in walk.roots[:100]]
-    size = 16 * MEGABYTE if piped and stage.runs_modules else workload(walk)
+    size = 16 * MEGABYTE if (piped or request.selection) and stage.runs_modules else workload(walk)
+    if request.selection:
+        from ingest.engine import copying
+
+        copying.check(request.selection, hub, stage)
+    elif not piped and not size:
+        raise UsageError(
+            f"no file in {', '.join(request.paths)} is left to read", "check the path, pattern and archives"
+        )
     request.reading.piece_size = stage.reading.piece_size = piece_size(stage, size, request.reading)
     job.fingerprint, job.databases, job.tallies = fingerprint(stage, request), stage.databases, tallies(stage, job)
-    with Pool(workers_for(stage, size, request.workers)) as pool:
+    with Pool(workers_for(stage, size, request.workers), observer.waiting, observer.may_fork) as pool:
         pool.check(stage)
         with sitting(job, hub, observer, pool) as session:
             sources: Iterable[Source] = walk
@@ -48,11 +58,27 @@ def run_import(request: Request, hub: Hub, observer: Observer, trial_for: Hub | 
                 sources = [source]
             for database in stage.databases:
                 hub.open(database)
+            _make_room(session, stage)
+            if request.selection:
+                sources = [copying.snapshot(request.selection, session, stage)]
             with session.history.transaction():
                 session.history.save(job)
                 total = session.history.add_sources(job, sources)[2]
             _load_rest(session, stage, pool, total, trial_for)
     return Summary(job, job.counts)
+
+
+def _make_room(session: Session, stage: Stage) -> None:
+    """MLCP's -output_directory has to be empty."""
+    if not (folder := stage.reading.rewrite and stage.reading.rewrite.directory):
+        return
+    scope = Scope(prefixes=[folder.removesuffix("/") + "/"])
+    for database in stage.databases:
+        if count := session.hub.read(database).count(scope):
+            if not session.job.request.clean_directory:
+                raise UsageError(f"{folder} in {database} holds documents", "add -output_cleandir to delete them first")
+            remove(session.hub, session.history, database, scope)
+            session.observer.note(None, f"deleted {count:,} documents under {folder} in {database}")
 
 
 def resume_import(job: Job, hub: Hub, observer: Observer) -> Summary:
@@ -97,3 +123,4 @@ def _load_rest(session: Session, stage: Stage, pool: Pool, total: int, trial_for
     limit = None if job.request.limit is None else job.request.limit - job.counts.read
     admission = Admission(session, stage, trial_for if trial_for and trial_for.exists else None)
     load(session, stage, pool, admission, tasks.items(sources, stage.reading, admission, job.done, limit))
+    session.hub.discard_snapshots(job.token)

@@ -7,6 +7,12 @@ from ingest.model import Delivery, Document, Origin, Reject
 
 
 class Observer:
+    may_fork = True
+    """False if the caller has threads, which a forked process would lose in the middle of their work."""
+
+    def waiting(self) -> None:
+        """Called often while the job waits for a worker. It may raise to cancel the job."""
+
     def begin(self, label: str, size: int) -> None:
         """A stage starts on so many bytes."""
 

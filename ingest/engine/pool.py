@@ -24,13 +24,26 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Done = tuple[Parcel[Task], Outcome]
-_IDLE_SECONDS = 0.25
+_IDLE_SECONDS = 0.05
 _WITNESS = struct.Struct("qq")
 _runners: dict[str, Runner] = {}
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _context(may_fork: bool) -> Any:
+    """Forking is fastest, but only safe before any database is open or thread is started."""
+    import multiprocessing
+
+    clean = "forkserver" if sys.platform == "linux" else "spawn"
+    method = os.environ.get("INGEST_START_METHOD") or multiprocessing.get_start_method(allow_none=True)
+    method = method or ("fork" if sys.platform == "linux" else clean)
+    context = multiprocessing.get_context(method if may_fork or method != "fork" else clean)
+    if context.get_start_method() == "forkserver":
+        context.set_forkserver_preload([__name__, "ingest.cli", "ingest.api", "concurrent.futures.process"])
+    return context
 
 
 def start_worker() -> None:
@@ -82,10 +95,12 @@ def _work(stage: Stage, task: Parcel[Task], scratch: str, fatal: dict[int, int],
 class Pool:
     """With no workers, tasks run in this process. Users' code never does, as it could take the job down with it."""
 
-    def __init__(self, workers: int, may_fork: bool = True) -> None:
-        self._workers = workers
+    def __init__(
+        self, workers: int, while_waiting: Callable[[], object] = int, may_fork: bool = True, rescues: int | None = None
+    ) -> None:
+        """`rescues` is how many records of a task may kill a worker before the run is given up."""
+        self._workers, self.while_waiting, self._may_fork, self._rescues = workers, while_waiting, may_fork, rescues
         self._executor: Executor | None = None
-        self._started = not may_fork
         self._idle = False
 
     def __enter__(self) -> Self:
@@ -94,17 +109,25 @@ class Pool:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def start(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         if not self._executor:
-            import multiprocessing
             from concurrent.futures import ProcessPoolExecutor
 
-            # Forking is fastest, but only safe before any database is open.
-            method = os.environ.get("INGEST_START_METHOD") or multiprocessing.get_start_method(allow_none=True)
-            method = "spawn" if self._started else method or ("fork" if sys.platform == "linux" else "spawn")
-            self._started = True
-            self._executor = ProcessPoolExecutor(self._workers, multiprocessing.get_context(method), start_worker)
+            self._executor = ProcessPoolExecutor(self._workers, _context(self._may_fork), start_worker)
+            self._may_fork = False
         return self._executor.submit(function, *arguments)
+
+    def _is_done(self, future: Future[Any]) -> bool:
+        from concurrent.futures import wait
+
+        if not (done := bool(wait([future], _IDLE_SECONDS).done)):
+            self.while_waiting()
+        return done
+
+    def _result(self, future: Future[T]) -> T:
+        while not self._is_done(future):
+            pass
+        return future.result()
 
     def stop(self) -> None:
         if executor := self._executor:
@@ -125,7 +148,7 @@ class Pool:
         from concurrent.futures import BrokenExecutor
 
         try:
-            result: T = self._submit(function, *arguments).result()
+            result = self._result(self.start(function, *arguments))
         except BrokenExecutor:
             self.stop()
             raise UsageError("a module ended the process before it got any record", "correct the module") from None
@@ -137,7 +160,7 @@ class Pool:
             Runner(stage)
         if self._workers:
             self.call(_check, stage)
-        self._started = True
+        self._may_fork = False
 
     def map(self, stage: Stage, tasks: Iterator[Task], scratch: str) -> Iterator[Done | None]:
         """Yields None now and then while it waits, so that the writer can commit what it has."""
@@ -145,9 +168,9 @@ class Pool:
             runner = Runner(stage)
             yield from ((Parcel(task, scratch), work(runner, task)) for task in tasks)
             return
-        from concurrent.futures import BrokenExecutor, wait
+        from concurrent.futures import BrokenExecutor
 
-        submit = functools.partial(self._submit, _work, stage)
+        submit = functools.partial(self.start, _work, stage)
         waiting: deque[Parcel[Task]] = deque()
         futures: deque[Future[Parcel[Outcome]]] = deque()
         while True:
@@ -157,7 +180,7 @@ class Pool:
                     futures.append(submit(waiting[-1], scratch, {}, None))
                 if not waiting:
                     return
-                while not wait([futures[0]], _IDLE_SECONDS).done:
+                while not self._is_done(futures[0]):
                     yield None
                 outcome = futures.popleft().result()
                 yield waiting.popleft(), _unpack(outcome)
@@ -177,7 +200,7 @@ class Pool:
         log = None
         while True:
             try:
-                return submit(task, scratch, fatal, log).result()
+                return self._result(submit(task, scratch, fatal, log))
             except BrokenExecutor:
                 self.stop()
             if log:
@@ -185,6 +208,10 @@ class Pool:
                     order, place = _WITNESS.unpack(file.read())
                 if not place or place in fatal:
                     raise IngestError("a worker process keeps dying outside any step", "check the free memory")
+                if len(fatal) == self._rescues:
+                    raise IngestError(
+                        "a module keeps killing its process", "look for os._exit or a crash in native code"
+                    )
                 fatal[place] = order
             with open(log := os.path.join(scratch, "witness"), "wb") as file:
                 file.write(_WITNESS.pack(0, 0))

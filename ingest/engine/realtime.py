@@ -44,7 +44,7 @@ class Service:
         self._root, self._hub = root, hub
         self._lock = threading.Lock()
         self._stack = contextlib.ExitStack()
-        self.project, self._pool, self.problems = self._load(Pool(1))
+        self.project, self._pool, self.problems = self._load(Pool(1, may_fork=False))
         self._stack.callback(lambda: self._pool.stop())
         try:
             hub.create()
@@ -65,9 +65,15 @@ class Service:
         pool.call(int)
         return project, pool, check(project, self._hub, pool).problems if has_flows else []
 
-    def reload(self) -> list[UsageError]:
+    def reload(self, while_waiting: Callable[[], None]) -> list[UsageError]:
         """Switch to the project as it is on disk, unless that has problems which the running one does not have."""
-        project, pool, problems = self._load(Pool(1, may_fork=False))
+        pool = Pool(1, while_waiting, may_fork=False)
+        try:
+            project, pool, problems = self._load(pool)
+        except BaseException:
+            pool.stop()
+            raise
+        pool.while_waiting = int
         known = {str(problem) for problem in self.problems}
         if not (new := [problem for problem in problems if str(problem) not in known]):
             with self._lock:

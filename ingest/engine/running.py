@@ -42,8 +42,7 @@ def stages_of(job: Job, hub: Hub) -> list[Stage]:
             selection.script(step)
         else:
             selection.input_path(step, request.project)
-            reading.format = reading.format or selection.input_type(step)  # type: ignore[assignment]
-            reading.uri_prefix = "" if reading.numbered else reading.uri_prefix
+            reading = selection.file_reading(reading, step)
         halts = request.fail_hard or flow.get("stopOnError", bool, False)
         limit = request.max_errors if request.max_errors is not None else 0 if halts else step_error_limit([step])
         stages.append(

@@ -20,10 +20,13 @@ from ingest.project.flows import Step
 from ingest.query import cts, model
 from ingest.query.model import Query, Values
 from ingest.readers import stored
-from ingest.readers.sources import CODECS, Source, extension
+from ingest.readers.options import Reading
+from ingest.readers.sources import Source, extension, split_codecs
 from ingest.readers.uris import check_uri
 from ingest.readers.walk import Walk
+from ingest.steps import Setting
 from ingest.stores import Readable, Scope, disk
+from ingest.stores.hub import Hub
 
 _EXTENSIONS = {
     "json": {".json", ""},
@@ -52,27 +55,30 @@ def input_path(step: Step, project: str) -> str:
     return full
 
 
-def files(session: Session, stage: Stage) -> Iterator[Source]:
-    step = stage.steps[0]
-    kind, path = input_type(step), input_path(step, stage.setting.project)
-    others = 0
+def file_reading(reading: Reading, step: Step) -> Reading:
+    """How a batch flow's ingestion step reads. Unlike an import, it has Data Hub's URIs by default."""
+    prefix = "" if reading.numbered else reading.uri_prefix
+    return structs.replace(reading, format=reading.format or input_type(step), uri_prefix=prefix)
+
+
+def walk_of(stage: Stage, step: Step, hub: Hub) -> Walk:
+    kind, path = input_type(step), os.path.abspath(input_path(step, stage.setting.project))
 
     def wanted(name: str) -> bool:
-        nonlocal others
-        found = extension(name)
-        if kind != "binary" and found in CODECS:
-            found = extension(name[: -len(found)])
-        fits = not kind or name == path or (found not in _TYPED if kind == "binary" else found in _EXTENSIONS[kind])
-        others += not fits
-        return fits
+        found = extension(name if kind == "binary" else split_codecs(name)[0])
+        return not kind or name == path or (found not in _TYPED if kind == "binary" else found in _EXTENSIONS[kind])
 
-    walk = Walk([], session.hub.path, stage.reading, wanted)
-    walk.roots.append(os.path.abspath(path))
+    walk = Walk([], hub.path, stage.reading, wanted)
+    walk.roots.append(path)
+    return walk
+
+
+def files(session: Session, stage: Stage) -> Iterator[Source]:
+    walk = walk_of(stage, step := stage.steps[0], session.hub)
     yield from (structs.replace(source, step=step.number) for source in walk)
-    if others:
-        session.observer.note(
-            None, f"step {step.name}: left out {others:,} file{'s' * (others > 1)} not of type {kind}"
-        )
+    if others := walk.unwanted:
+        left_out = f"{others:,} file{'s' * (others > 1)} not of type {input_type(step)}"
+        session.observer.note(None, f"step {step.name}: left out {left_out}")
 
 
 def script(step: Step) -> Query | Values | None:
@@ -92,11 +98,10 @@ def script(step: Step) -> Query | Values | None:
     return found
 
 
-def _list_items(stage: Stage, path: str) -> None:
+def _list_items(setting: Setting, step: Step, path: str) -> None:
     """Runs in a worker, like all users' code."""
-    step = stage.steps[0]
-    open_access(stage.setting, step.source)
-    main = modules.load(step.source_module or "", stage.setting.project, "main", f"the sourceQuery of {step.name!r}")
+    open_access(setting, step.source)
+    main = modules.load(step.source_module or "", setting.project, "main", f"the sourceQuery of {step.name!r}")
     try:
         with open(path, "w", encoding="ascii") as file:
             for item in main(step.options):
@@ -119,14 +124,21 @@ def by_items(items: Iterable[str], database: Readable) -> Iterator[Batch]:
                 yield Batch("json", [item], ["null"], [0], bare)
 
 
-def selected(step: Step, found: Query | Values, database: Readable, job: str) -> Iterator[Batch]:
+def select(
+    stage: Stage, step: Step, hub: Hub, pool: workers.Pool, scratch: str, within: set[str] | None = None
+) -> Iterator[Batch]:
+    """What the step's sourceQuery selects. `within` narrows that to these URIs."""
+    database, found = readable(hub, step.source), script(step)
+    narrowing = [] if within is None else [model.at_uris(sorted(within))]
     if step.option("constrainSourceQueryToJob", bool, False):
-        own = model.where(lambda c: f" {job} " in f" {c.context.metadata.get('datahubCreatedByJob')} ")
-        if isinstance(found, Values):
-            found = structs.replace(found, query=model.all_of([found.query, own]))
-        else:
-            found = model.all_of([found, own])
-    return by_items(found.items(database), database) if isinstance(found, Values) else found.batches(database)
+        job = f" {stage.setting.job} "
+        narrowing.append(model.where(lambda c: job in f" {c.context.metadata.get('datahubCreatedByJob')} "))
+    if isinstance(found, Query):
+        return model.all_of([*narrowing, found]).batches(database)
+    if found:
+        return by_items(structs.replace(found, query=model.all_of([*narrowing, found.query])).items(database), database)
+    pool.call(_list_items, stage.setting, step, listed := os.path.join(scratch, "items"))
+    return by_items((item for item in _lines(listed) if within is None or item in within), database)
 
 
 def as_input(batches: Iterable[Batch], step: Step) -> Iterator[Batch]:
@@ -141,28 +153,23 @@ def as_input(batches: Iterable[Batch], step: Step) -> Iterator[Batch]:
 def snapshot(session: Session, stage: Stage, pool: workers.Pool, within: set[str] | None = None) -> Source:
     """`within` narrows the selection to these URIs."""
     step, job, hub = stage.steps[0], session.job, session.hub
-    database = readable(hub, step.source)
-    if found := script(step):
-        if within is not None and isinstance(found, Query):
-            found = model.all_of([model.at_uris(sorted(within)), found])
-        batches = selected(step, found, database, job.id)
-    else:
-        pool.call(_list_items, stage, listed := os.path.join(hub.scratch, "items"))
-        batches = by_items(_lines(listed), database)
-    if within is not None:
-        batches = (batch.pick(i for i, uri in enumerate(batch.uris) if uri in within) for batch in batches)
+    batches = select(stage, step, hub, pool, hub.scratch, within)
     if step.option("excludeAlreadyProcessed", bool, False):
         batches = (_unprocessed(batch, step, session) for batch in batches)
     if (limit := step.option("sourceQueryLimit", int, None)) is not None:
-        batches = _first(batches, limit)
-    os.makedirs(hub.snapshots, exist_ok=True)
-    path = os.path.join(hub.snapshots, f"{job.token}-{step.number}")
-    with disk.replacing(path, hub.scratch) as file:
-        count = stored.write(file, as_input(batches, step), step.batch_size * max(1, 100 // step.batch_size))
-    if not count and within is None:
+        batches = first(batches, limit)
+    source = take_snapshot(hub, f"{job.token}-{step.number}", as_input(batches, step), step.batch_size)
+    if not source.size and within is None:
         what = step.source_module or step.options["sourceQuery"]
         session.observer.note(None, f"step {step.name}: {what} selects nothing in {step.source}")
-    return Source(path, step.source, os.path.getsize(path), step=step.number, stored=True)
+    return structs.replace(source, step=step.number)
+
+
+def take_snapshot(hub: Hub, name: str, batches: Iterable[Batch], batch_size: int) -> Source:
+    os.makedirs(hub.snapshots, exist_ok=True)
+    with disk.replacing(path := os.path.join(hub.snapshots, name), hub.scratch) as file:
+        stored.write(file, batches, batch_size * max(1, 100 // batch_size))
+    return Source(path, name, os.path.getsize(path), stored=True)
 
 
 def _lines(path: str) -> Iterator[Any]:
@@ -175,7 +182,7 @@ def _unprocessed(batch: Batch, step: Step, session: Session) -> Batch:
     return batch.pick(index for index, uri in enumerate(batch.uris) if uri not in done)
 
 
-def _first(batches: Iterable[Batch], limit: int) -> Iterator[Batch]:
+def first(batches: Iterable[Batch], limit: int) -> Iterator[Batch]:
     for batch in batches:
         if limit <= 0:
             return

@@ -86,7 +86,6 @@ def _transform(request: Request, database: str, context: Context, writes: bool) 
         module=path if path.endswith(".py") and os.path.isfile(path) else module_file(request.project, path),
         function=request.transform_function,
         options={"transform_param": request.transform_param},
-        permissions=context.permissions,
         database=database,
         writes=writes,
     )
@@ -103,6 +102,9 @@ def combine_reading(given: Reading, step: Step | None) -> Reading:
             raise UsageError(
                 f"step {step.name!r} has both outputURIPrefix and outputURIReplacement", "keep one", step.file
             )
+        if given.mlcp:
+            # MLCP reads the files, and a step only sees what comes of that.
+            values = {}
         if isinstance(values.get("types"), str):
             values["types"] = parse_types(values["types"])
         if (kind := str(stated.get("inputFileType")).lower()) in ("csv", "json", "xml"):
@@ -115,6 +117,8 @@ def combine_reading(given: Reading, step: Step | None) -> Reading:
         uris.template_parts(reading.uri)
     if reading.uri_replacement is not None:
         uris.replacements(reading.uri_replacement)
+    if reading.rewrite and reading.rewrite.replace:
+        uris.replacements(reading.rewrite.replace)
     return reading
 
 

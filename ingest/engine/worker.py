@@ -9,7 +9,8 @@ from ingest.engine.runner import Result, Runner
 from ingest.engine.stage import Stage
 from ingest.jobs.history import Progress, Version
 from ingest.jobs.job import now
-from ingest.model import Batch, Delivery, Reject, place_of, source_of
+from ingest.model import Batch, Context, Delivery, Reject, place_of, source_of
+from ingest.readers import uris
 from ingest.readers.options import Reading
 from ingest.readers.pieces import Parsed, Piece, parse, pieces
 from ingest.readers.sources import Source
@@ -76,7 +77,7 @@ def work(
         entered=result.entered,
         rejects=[reject for item in parsed for reject in item.rejects] + result.rejects,
         shipments=list(_shipments(result, parsed, stage)),
-        versions=list(_versions(result, parsed)) if stage.reading.numbered else [],
+        versions=list(_versions(result, parsed, stage.reading)) if stage.reading.numbered else [],
         trail=result.trail,
         times=(started, now()),
     )
@@ -90,11 +91,21 @@ def _unread(piece: Piece) -> Sequence[int]:
 def _merged(parsed: list[Parsed], stage: Stage) -> list[Batch]:
     """Many small files make few batches."""
     groups: dict[tuple[object, ...], list[Batch]] = {}
+    contexts: dict[int, tuple[Context, Context]] = {}
+    by_name = stage.reading.mlcp and stage.reading.mlcp.filename_as_collection
     for item in parsed:
+        source = item.piece.source
         for batch in item.batches:
-            if not item.piece.source.stored:
+            if item.records:
                 batch.context = stage.context
-                batch.file = item.piece.source.file if stage.names_files and batch.shape == "row" else None
+                batch.file = source.file if stage.names_files and batch.shape == "row" else None
+            else:
+                own = batch.context
+                batch.context = contexts.setdefault(
+                    id(own), (own, own.without(stage.reading.drop).joined(stage.context))
+                )[1]
+            if by_name:
+                batch.context = batch.context.joined(Context([uris.file_collection(source, stage.reading)]))
             groups.setdefault((batch.format, batch.shape, batch.file, id(batch.context), batch.head), []).append(batch)
     return [
         structs.replace(
@@ -113,7 +124,7 @@ def _mark(item: Parsed) -> Mark:
     piece = item.piece
     progress = Progress(piece.digest, piece.numbers.stop - 1, piece.last and not piece.fault)
     progress.unread = bool(piece.unchanged)
-    if piece.cut and not piece.cut.whole:
+    if piece.cut and not piece.cut.whole and item.records:
         progress.anchor = item.signature(reversed(range(piece.cut.count)))
     progress.numbered = not (piece.cut and piece.cut.whole)
     if piece.findings:
@@ -142,7 +153,7 @@ def _shipments(result: Result, parsed: list[Parsed], stage: Stage) -> Iterator[S
         yield Shipment(output.order, output.database, delivery, output.forced)
 
 
-def _versions(result: Result, parsed: list[Parsed]) -> Iterator[Version]:
+def _versions(result: Result, parsed: list[Parsed], reading: Reading) -> Iterator[Version]:
     """Where numbered URIs went. A step may have put something in front of them."""
     for item in parsed:
         piece = item.piece
@@ -151,6 +162,6 @@ def _versions(result: Result, parsed: list[Parsed]) -> Iterator[Version]:
             for output in result.outputs:
                 index = bisect_left(output.batch.places, start)
                 if index < len(output.batch) and output.batch.places[index] <= piece.through:
-                    front, name, _ = output.batch.uris[index].partition(piece.source.name + "/")
+                    front, name, _ = output.batch.uris[index].partition(uris.numbered_stem(piece.source, reading))
                     if name:
                         yield Version(piece.source.name, output.database, front + name, piece.digest)

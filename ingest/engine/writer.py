@@ -105,6 +105,7 @@ class Writer:
             due |= (
                 cost < 0.5 and self._documents >= max(_MANY_DOCUMENTS, self._size)
             ) or self._rejects >= _MANY_REJECTS
+        due |= self._documents >= (self._session.job.request.commit_every or END) and not ahead
         if due or (allowed is not None and self._rejected + self._rejects > allowed):
             self.commit()
 

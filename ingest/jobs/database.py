@@ -3,6 +3,7 @@
 import functools
 import heapq
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 from ingest import jsontext
 from ingest.jobs import batches, provenance
@@ -53,6 +54,9 @@ class JobsDatabase:
         for entry in heapq.merge(self._jobs() if wanted(_JOB_COLLECTIONS) else [], *streams, key=lambda e: e[0]):
             if entry[0].startswith(prefixes) and (scope.uris is None or entry[0] in uris):
                 yield entry
+
+    def unchanging(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def count(self, scope: Scope) -> int:
         return sum(1 for _ in self._entries(scope))

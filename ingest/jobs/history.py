@@ -219,8 +219,11 @@ class History:
     def has_versions(self) -> bool:
         return bool(self.db.execute("SELECT 1 FROM versions").fetchone())
 
-    def versions(self, name: str) -> list[Version]:
+    def versions(self, name: str | None) -> list[Version]:
+        if name is None:
+            return [Version(*row) for row in self.db.execute("SELECT * FROM versions")]
         return [Version(*row) for row in self.db.execute("SELECT * FROM versions WHERE name = ?", [name])]
 
-    def save_versions(self, versions: Sequence[Version]) -> None:
-        self.db.executemany("INSERT OR REPLACE INTO versions VALUES (?, ?, ?, ?)", map(structs.astuple, versions))
+    def save_versions(self, versions: Sequence[Version], overwrite: bool = True) -> None:
+        statement = f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO versions VALUES (?, ?, ?, ?)"
+        self.db.executemany(statement, map(structs.astuple, versions))

@@ -16,6 +16,16 @@ from ingest.readers.options import Reading
 Policy = Literal["reject", "first", "last"]
 
 
+class Selection(Struct):
+    """The documents that a copy reads."""
+
+    hub: str
+    database: str
+    collections: list[str] = []
+    directories: list[str] = []
+    query: str | None = None
+
+
 class Request(Struct, omit_defaults=True, rename="camel"):
     """Kept with the job, so that resume and retry do the same again."""
 
@@ -42,6 +52,9 @@ class Request(Struct, omit_defaults=True, rename="camel"):
     workers: int | None = None
     job_id: str | None = None
     fail_hard: bool = False
+    selection: Selection | None = None
+    clean_directory: bool = False
+    commit_every: int | None = None
 
 
 class Counts(Struct):

@@ -8,7 +8,7 @@ from ingest import jsontext
 from ingest.jobs.history import Trail
 from ingest.jobs.job import Job, Tally
 from ingest.jobs.trail import Leg
-from ingest.steps.convert import escape
+from ingest.markup import attribute, escape
 
 PREFIX = "/provenance/"
 COLLECTIONS = ["http://marklogic.com/provenance-services/record"]
@@ -42,18 +42,16 @@ def documents(job: Job, trail: Trail) -> Iterator[tuple[str, Callable[[], str]]]
                 yield f"{PREFIX}{name}.xml", functools.partial(_content, job, tally, trail, name, uri, sources, fine)
 
 
-def _quoted(text: str) -> str:
-    return '"' + escape(text).replace('"', "&quot;") + '"'
-
-
 def _entity(id: str, types: list[str], **attributes: Any) -> str:
     inside = "".join(f"<prov:type>{name}</prov:type>" for name in types)
     inside += "".join(f"<dhf:{key}>{escape(str(value))}</dhf:{key}>" for key, value in attributes.items())
-    return f"<prov:entity prov:id={_quoted(id)}>{inside}</prov:entity>"
+    return f"<prov:entity prov:id={attribute(id)}>{inside}</prov:entity>"
 
 
 def _relation(name: str, **ends: str) -> str:
-    return f"<prov:{name}>{''.join(f'<prov:{end} prov:ref={_quoted(id)}/>' for end, id in ends.items())}</prov:{name}>"
+    return (
+        f"<prov:{name}>{''.join(f'<prov:{end} prov:ref={attribute(id)}/>' for end, id in ends.items())}</prov:{name}>"
+    )
 
 
 def _content(job: Job, tally: Tally, trail: Trail, name: str, uri: str, sources: list[str], fine: Any) -> str:

@@ -39,6 +39,15 @@ def may_use_decimal_comma(cells: list[bytes], delimiter: str) -> bool:
     return [","] in marks or (delimiter == ";" and ["."] not in marks)
 
 
+def convert_as_mlcp(cell: bytes, column: str, kind: str, mark: str | None, may_be_comma: bool) -> bytes:
+    """MLCP knows only true and false, and would drop the zeros of 007."""
+    if cell.lower() not in (b"", b"true", b"false") if kind == "boolean" else re.match(rb"[-+]?0[0-9]", cell):
+        raise BadRecord(
+            f"{cell.decode()!r} in column {column!r} is not a plain {kind}", "correct the cell, or change -data_type"
+        )
+    return convert(cell, column, kind, mark, may_be_comma)
+
+
 def convert(cell: bytes, column: str, kind: str, mark: str | None, may_be_comma: bool) -> bytes:
     if kind == "number" and not may_be_comma and mark != "," and _PLAIN.fullmatch(cell):
         return cell

@@ -9,18 +9,20 @@ from itertools import accumulate
 
 import msgspec
 
+from ingest import markup
 from ingest.errors import BadRecord, choices
-from ingest.readers import celltypes
+from ingest.readers import celltypes, mlcp
 from ingest.readers.dialect import Dialect, sniff
 from ingest.readers.encoding import DAMAGE, UNDECODABLE
 from ingest.readers.feed import Feed, count_lines
 from ingest.readers.options import Reading
 from ingest.readers.quoting import BAD_QUOTE, CELL, EMPTY_ROW, MARKS, ROW, grammar
-from ingest.readers.records import Cut, Findings, Records, pointer_tokens
+from ingest.readers.records import FIRST_COLUMN, Cut, Findings, Records, distinct_names, pointer_tokens
 from ingest.readers.sources import Source
 
 # The backslash comes first, as the other escapes add some.
 _ESCAPES = {c.encode(): msgspec.json.encode(c)[1:-1] for c in ["\\", '"', *map(chr, range(32))]}
+_XML_ESCAPES = {c.encode(): markup.escape(c).encode() for c in "&<>\r"}
 _ESCAPED = b"".join(_ESCAPES)
 _ORDINARY = bytes(set(range(256)) - set(_ESCAPED + MARKS))
 
@@ -31,7 +33,7 @@ def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRec
     while dialect:
         line = feed.line
         try:
-            rows = grammar(dialect.delimiter, dialect.quotes).next_rows(feed, feed.reading.piece_size)
+            rows = grammar(dialect.delimiter, feed.reading).next_rows(feed, feed.reading.piece_size)
         except BadRecord as error:
             yield error
             continue
@@ -56,11 +58,12 @@ def _looks_like_rows(cell: bytes, dialect: Dialect) -> bool:
 
 def read(cut: Cut, reading: Reading) -> Records:
     dialect: Dialect = cut.layout
-    text = grammar(dialect.delimiter, dialect.quotes).mark(cut.data)
+    text = grammar(dialect.delimiter, reading).mark(cut.data)
     special = text.translate(None, _ORDINARY)
-    spans, lines = _lines(special, cut)
-    for character, escape in _ESCAPES.items():
-        if character in special:
+    spans, lines = _lines(special, text, cut)
+    root = reading.mlcp and reading.mlcp.root
+    for character, escape in (_XML_ESCAPES if root else _ESCAPES).items():
+        if character in (text if root else special):
             text = text.replace(character, escape)
     errors: dict[int, BadRecord] = {}
     shape = special.translate(None, _ESCAPED)
@@ -72,10 +75,16 @@ def read(cut: Cut, reading: Reading) -> Records:
     fields = cells.copy() if reading.types and reading.uri else cells
 
     def field(name: str) -> Sequence[str | None]:
+        name = dialect.columns[0] if name == FIRST_COLUMN else name
         name = "/".join(pointer_tokens(name)) if name.startswith("/") and name not in dialect.columns else name
         if name not in dialect.columns[:width]:
             raise BadRecord(f"the URI field {name!r} is not a column", choices(name, dialect.columns))
         column = fields[dialect.columns.index(name) :: width]
+        if root:
+            joined = CELL.join(column)
+            for character, escape in reversed(_XML_ESCAPES.items()):
+                joined = joined.replace(escape, character)
+            return list(map(bytes.decode, joined.split(CELL)))
         return msgspec.json.decode(b'["%b"]' % b'","'.join(column), type=list[str])
 
     physical = functools.cache(lambda: cut.data.splitlines(keepends=True))
@@ -84,21 +93,23 @@ def read(cut: Cut, reading: Reading) -> Records:
         first = lines[index] - cut.line
         return b"".join(physical()[first : first + spans[index]]).rstrip(b"\r\n")
 
-    return Records("json", _objects(cells, dialect, reading, errors), lines, raw, field, errors, "row")
+    if root:
+        return Records("xml", _elements(cells, dialect, root, special, errors), lines, raw, field, errors)
+    bodies = _objects(cells, dialect, reading, errors)
+    if reading.mlcp and reading.types:
+        bodies = [
+            mlcp.without_nulls(body) if ":null" in body and i not in errors else body for i, body in enumerate(bodies)
+        ]
+    return Records("json", bodies, lines, raw, field, errors, "row")
 
 
-def _lines(special: bytes, cut: Cut) -> tuple[list[int], Sequence[int]]:
+def _lines(special: bytes, text: bytes, cut: Cut) -> tuple[list[int], Sequence[int]]:
     """How many lines each record spans, and the first of them."""
     if b"\n" not in special and b"\r" not in special and EMPTY_ROW not in special:
         return [1] * cut.count, range(cut.line, cut.line + cut.count)
     if b"\r" in special:
         # Ordinary bytes are gone from `special`, which can bring a lone CR next to a LF.
-        special = (
-            grammar(cut.layout.delimiter, cut.layout.quotes)
-            .mark(cut.data)
-            .replace(b"\r\n", b"\n")
-            .replace(b"\r", b"\n")
-        )
+        special = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     rows = special.translate(None, _NOT_LINES).split(ROW)[:-1]
     spans = [len(row) + 1 for row in rows] if EMPTY_ROW not in special else [1 + count_lines(row) for row in rows]
     lines = list(accumulate(spans[:-1], initial=cut.line))
@@ -140,7 +151,7 @@ def _ragged(count: int, dialect: Dialect) -> BadRecord:
 
 def _objects(cells: list[bytes], dialect: Dialect, reading: Reading, errors: dict[int, BadRecord]) -> list[str]:
     width = dialect.width
-    members = []
+    members, convert = [], celltypes.convert_as_mlcp if reading.mlcp else celltypes.convert
     for position, column in enumerate(dialect.columns[: dialect.named]):
         kind = reading.types.get(column, "string")
         key = msgspec.json.encode(column).replace(b"%", b"%%")
@@ -149,16 +160,44 @@ def _objects(cells: list[bytes], dialect: Dialect, reading: Reading, errors: dic
             may_be_comma = column in dialect.comma_columns
             for at in range(position, len(cells), width):
                 try:
-                    cells[at] = celltypes.convert(cells[at], column, kind, reading.decimal_mark, may_be_comma)
+                    cells[at] = convert(cells[at], column, kind, reading.decimal_mark, may_be_comma)
                 except BadRecord as error:
                     errors.setdefault(at // width, error)
     template = b"{" + b",".join(members) + b"%.0b" * (width - dialect.named) + b"}\0"
     bodies = (template * (len(cells) // width) % tuple(cells)).decode().split("\0")
     bodies.pop()
-    for position in range(dialect.named, width):
-        for index, cell in enumerate(cells[position::width]):
-            if cell and position < len(dialect.columns):
-                bodies[index] = f'{bodies[index][:-1]},"{dialect.columns[position]}":"{cell.decode()}"}}'
-            elif cell:
-                errors.setdefault(index, _ragged(width, dialect))
+    for index, position, cell in _spare_cells(cells, dialect, errors):
+        bodies[index] = f'{bodies[index][:-1]},"{dialect.columns[position]}":"{cell}"}}'
     return bodies
+
+
+def _elements(
+    cells: list[bytes], dialect: Dialect, root: str, special: bytes, errors: dict[int, BadRecord]
+) -> list[str]:
+    width, named = dialect.width, dialect.named
+    root, *names = mlcp.column_names([root, *dialect.columns])
+    names = distinct_names(names)
+    inside = "".join(f"<{name}>%b</{name}>" for name in names[:named]) + "%.0b" * (width - named)
+    text = (f"<{root}>{inside}</{root}>".encode() + ROW) * (len(cells) // width) % tuple(cells)
+    bodies = list(map(bytes.decode, text.split(ROW)[:-1]))
+    for index, position, cell in _spare_cells(cells, dialect, errors):
+        bodies[index] = (
+            f"{bodies[index].removesuffix(f'</{root}>')}<{names[position]}>{cell}</{names[position]}></{root}>"
+        )
+    if special.translate(None, MARKS + b'\t\n\r"\\') or b"\xef\xbf" in text:
+        for index, body in enumerate(bodies):
+            try:
+                markup.check_characters(body)
+            except BadRecord as error:
+                errors.setdefault(index, error)
+    return bodies
+
+
+def _spare_cells(cells: list[bytes], dialect: Dialect, errors: dict[int, BadRecord]) -> Iterator[tuple[int, int, str]]:
+    """Row, column and text of the values under blank trailing headers. A value past the header spoils its row."""
+    for position in range(dialect.named, dialect.width):
+        for index, cell in enumerate(cells[position :: dialect.width]):
+            if cell and position < len(dialect.columns):
+                yield index, position, cell.decode()
+            elif cell:
+                errors.setdefault(index, _ragged(dialect.width, dialect))

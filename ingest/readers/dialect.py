@@ -22,7 +22,6 @@ _NUMERIC = re.compile(rb"[\s+-]*\d[\d\s.,:/-]*")
 
 class Dialect(Struct):
     delimiter: str
-    quotes: bool
     columns: list[str]
     named: int
     """Columns after this many have no name and no value in the sample: they come from trailing delimiters."""
@@ -69,7 +68,7 @@ def sniff(feed: Feed, extension: str, findings: Findings) -> Dialect | None:
     may_have_title = reading.skip_rows is None and not reading.no_header
     options = []
     for candidate in [delimiter] if delimiter else dict.fromkeys([usual, *_DELIMITERS]):
-        rows = _rows(sample, grammar(candidate, not reading.no_quotes), complete)
+        rows = _rows(sample, grammar(candidate, reading), complete)
         start = _header_index(rows) if may_have_title else 0
         options.append((_regularity(rows, start), candidate, rows, start))
     _, delimiter, rows, start = max(options, key=lambda option: option[0])
@@ -77,7 +76,7 @@ def sniff(feed: Feed, extension: str, findings: Findings) -> Dialect | None:
         return None
     if not reading.delimiter and len(rows) > start + 1:
         # Typed as "a, b, c" from the header down: the space is part of the delimiter.
-        spaced = _rows(sample, grammar(delimiter + " ", not reading.no_quotes), complete)
+        spaced = _rows(sample, grammar(delimiter + " ", reading), complete)
         if (
             len(spaced) > start
             and len(spaced[start].cells) == len(rows[start].cells)
@@ -221,4 +220,4 @@ def _dialect(delimiter: str, names: list[str], body: list[_Row], reading: Readin
         cells = [row.cells[columns.index(column)] for row in body if len(row.cells) > columns.index(column)]
         if celltypes.may_use_decimal_comma(cells, delimiter):
             comma_columns.append(column)
-    return Dialect(delimiter, not reading.no_quotes, columns, named, width, comma_columns)
+    return Dialect(delimiter, columns, named, width, comma_columns)

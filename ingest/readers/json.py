@@ -25,7 +25,7 @@ _TRUNCATED = "the file ends inside an array or object: it is truncated, or a bra
 def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRecord]:
     pointer = feed.reading.record if (feed.reading.record or "").startswith("/") else None
     enclosing = [] if pointer in (None, "/") else _descend(feed, pointer or "")
-    if _peek(feed) != b"[":
+    if _peek(feed) != b"[" or feed.reading.whole:
         if pointer:
             raise BadFile(
                 f"--record {pointer} is not an array here", "point it at the array of records", line=feed.line

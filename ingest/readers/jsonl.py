@@ -52,7 +52,19 @@ def read(cut: Cut, reading: Reading) -> Records:
     lines: Sequence[int] = range(cut.line, cut.line + len(texts))
     if len(texts) != cut.count:
         lines, texts = [line for line, text in zip(lines, texts) if text], [text for text in texts if text]
-    return json_records(texts, lines)
+    records = json_records(texts, lines)
+    if reading.mlcp and reading.uri is None:
+        records.field = functools.partial(_field_at_any_depth, records.bodies)
+    return records
+
+
+def _field_at_any_depth(bodies: list[str], name: str) -> list[str | None]:
+    from ingest.readers.mlcp import first_member
+
+    found = field(bodies, "/" + name.replace("~", "~0").replace("/", "~1"))
+    return [
+        first_member(body, name) if value in (None, "true", "false") else value for body, value in zip(bodies, found)
+    ]
 
 
 def json_records(texts: list[bytes], lines: Sequence[int]) -> Records:

@@ -7,10 +7,37 @@ from msgspec import Struct
 
 from ingest.errors import UsageError, choices
 
-InputFormat = Literal["csv", "jsonl", "json", "xml", "parquet", "text", "binary"]
+InputFormat = Literal["csv", "jsonl", "json", "xml", "parquet", "text", "binary", "archive"]
 CELL_TYPES = ("string", "number", "integer", "boolean")
 MEGABYTE = 1 << 20
 _DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
+
+class Rewrite(Struct, omit_defaults=True):
+    """What is done to each URI, in this order, with `encode` after `replace`."""
+
+    replace: str | None = None
+    prefix: str | None = None
+    suffix: str | None = None
+    directory: str | None = None
+    encode: bool = False
+
+
+class Mlcp(Struct, omit_defaults=True, frozen=True):
+    """Present where MLCP's way of reading is wanted."""
+
+    documents: bool = False
+    """Each file is one document, whatever it holds."""
+    pattern: str | None = None
+    codec: str | None = None
+    uri_id: str | None = None
+    generate: bool = False
+    root: str | None = None
+    """Rows become XML under this element."""
+    namespace: str | None = None
+    record_namespace: str = ""
+    filename_as_collection: bool = False
+    metadata_optional: bool = False
 
 
 class Reading(Struct, omit_defaults=True, rename="camel"):
@@ -29,6 +56,10 @@ class Reading(Struct, omit_defaults=True, rename="camel"):
     uri: str | None = None
     uri_prefix: str | None = None
     uri_replacement: str | None = None
+    rewrite: Rewrite | None = None
+    drop: list[str] = []
+    """The parts of a stored document's context that are not carried over."""
+    mlcp: Mlcp | None = None
     max_record_size: int = 128
     max_expansion: int = 500
     piece_size: int = MEGABYTE
@@ -54,8 +85,14 @@ class Reading(Struct, omit_defaults=True, rename="camel"):
 
     @property
     def numbered(self) -> bool:
-        """Whether records get the default URIs."""
+        """Whether URIs go by the number of their record."""
+        if self.mlcp:
+            return self.uri is None and self.mlcp.generate
         return self.uri is None and self.uri_prefix is None and self.uri_replacement is None
+
+    @property
+    def whole(self) -> bool:
+        return bool(self.mlcp and self.mlcp.documents)
 
     @property
     def too_large(self) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from typing import cast
 from msgspec import Struct
 
 from ingest.errors import BadFile, BadRecord, IngestError
+from ingest.markup import with_namespace
 from ingest.model import LAST_RECORD, Batch, Reject, place_of, without
 from ingest.readers import encoding, stored
 from ingest.readers.feed import Feed
@@ -20,7 +21,7 @@ from ingest.readers.options import MEGABYTE, Reading
 from ingest.readers.records import Cut, Findings, Reader, Records
 from ingest.readers.sources import Source, blocks
 from ingest.readers.survey import Survey, survey
-from ingest.readers.uris import make_uris
+from ingest.readers.uris import bad_uris, make_uris, rewritten
 
 _TEXT_FORMATS = ("csv", "jsonl", "json", "xml")
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15", b"%PDF-", b"\xfd7zXZ", b"(\xb5/\xfd")
@@ -66,7 +67,7 @@ class Piece(Struct):
 
 @functools.cache
 def reader(format: str | None) -> Reader:
-    name = format if format in (*_TEXT_FORMATS, "parquet") else "document"
+    name = format if format in (*_TEXT_FORMATS, "parquet", "archive") else "document"
     return cast(Reader, importlib.import_module(f"ingest.readers.{name}"))
 
 
@@ -122,7 +123,9 @@ def _open(source: Source, reading: Reading, findings: Findings, glance: bool) ->
         raise BadFile(source.fault)
     format = source.format(reading)
     text = format in _TEXT_FORMATS
-    splits = format in ("csv", "jsonl", "json", "parquet") or (format == "xml" and reading.record)
+    splits = format in ("csv", "jsonl", "json", "parquet", "archive") or (
+        format == "xml" and (reading.record or reading.mlcp)
+    )
     if source.size > reading.record_bytes and not splits:
         raise BadFile(*reading.too_large)
     data: Iterable[bytes]
@@ -182,7 +185,7 @@ class Parsed(Struct):
     def describe(self, reject: Reject) -> None:
         """Add where the record stands and what it says."""
         reject.file = self.piece.source.file or None
-        for batch in self.batches if self.piece.source.stored else ():
+        for batch in () if self.records else self.stored_batches():
             if reject.place in batch.places:
                 item = batch.pick([batch.places.index(reject.place)])
                 [reject.uri], [content] = item.uris, item.contents()
@@ -196,6 +199,11 @@ class Parsed(Struct):
                 range(index + 1, min(index + 20, len(self.records.lines))),
             )
             reject.neighbours = " ".join(filter(None, map(self.signature, nearest)))
+
+    def stored_batches(self) -> list[Batch]:
+        """With the URIs that they came under."""
+        piece = self.piece
+        return stored.unpack(piece.cut, place_of(piece.source.number, piece.first)) if piece.cut else []
 
     def signature(self, indexes: Iterable[int]) -> str:
         """`number:checksum` of the first sound record among these."""
@@ -217,13 +225,13 @@ def parse(piece: Piece, reading: Reading) -> Parsed:
             onward = isinstance(fault, BadFile)
             rejects.append(Reject(base, fault.cause, fault.fix, piece.source.file, fault.line, onward=onward))
         return Parsed(piece, [], rejects)
-    if piece.source.stored:
-        batches = stored.unpack(piece.cut, base)
-        unwanted = set() if piece.only is None else set(range(base, base + piece.cut.count)).difference(piece.places)
-        return Parsed(piece, list(without(batches, unwanted)), [])
+    if piece.cut.stored:
+        return _parse_stored(piece, reading)
     records = reader(piece.source.format(reading)).read(piece.cut, reading)
     if len(records.bodies) != piece.cut.count:
         raise IngestError(f"counted {piece.cut.count} records and read {len(records.bodies)}", file=piece.source.file)
+    if records.format == "xml" and reading.mlcp and (namespace := reading.mlcp.namespace):
+        records.bodies = [with_namespace(body, namespace) for body in records.bodies]
     try:
         uris = make_uris(records, None if piece.cut.whole else piece.numbers, piece.source, piece.digest, reading)
     except BadRecord as lack:
@@ -239,4 +247,18 @@ def parse(piece: Piece, reading: Reading) -> Parsed:
             error = records.errors[index]
             parsed.rejects.append(Reject(base + index, error.cause, error.fix, line=error.line))
             parsed.describe(parsed.rejects[-1])
+    return parsed
+
+
+def _parse_stored(piece: Piece, reading: Reading) -> Parsed:
+    parsed = Parsed(piece, [], [])
+    batches, wanted = parsed.stored_batches(), set(piece.places if piece.only is not None else ())
+    unwanted = {place for batch in batches for place in batch.places if place not in wanted} if wanted else set()
+    for batch in batches if reading.rewrite else ():
+        batch.uris = rewritten(batch.uris, reading)
+        for index, error in bad_uris(batch.uris).items():
+            if batch.places[index] not in unwanted:
+                parsed.rejects.append(Reject(batch.places[index], error.cause, error.fix))
+                parsed.describe(parsed.rejects[-1])
+    parsed.batches = list(without(batches, unwanted.union(reject.place for reject in parsed.rejects)))
     return parsed

@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 from ingest.readers.encoding import DAMAGE, MARK_DAMAGE
 from ingest.readers.feed import Feed, count_lines
+from ingest.readers.options import Reading
 
 # UTF-8 never uses these bytes, so they can mark structure inside the text.
 CELL, ROW, _QUOTED, BAD_QUOTE = b"\xff", b"\xfe", b"\xfd", b"\xfb"
 EMPTY_ROW = b"\xfa"
 MARKS = CELL + ROW + BAD_QUOTE + EMPTY_ROW + DAMAGE
+_PLAIN = bytes.maketrans(b"\t" + ROW, b" " + CELL)
+_PADDING = re.compile(rb"(?:(?<![ \t])[ \t]++)?([\xfe\xff])[ \t]*+")
 
 
 class Rows(NamedTuple):
@@ -25,19 +28,26 @@ class Rows(NamedTuple):
 
 
 class Grammar:
-    def __init__(self, delimiter: str, quotes: bool) -> None:
+    def __init__(self, delimiter: str, quotes: bool, trims: bool) -> None:
+        """`trims` is MLCP's way: white space around a cell does not count, and only blank lines are empty rows."""
+        self._trims = trims
         self.delimiter = delimiter.encode()
         d = re.escape(self.delimiter)
-        opening = rb'"(?:(?<=%b")|(?<![^\r\n]"))' % d if quotes else rb"(?!)"
+        space = rb"[ \t]".replace(rb"\t", b"") if "\t" in delimiter else rb"[ \t]"
+        # A lookbehind has a fixed width, so each amount of padding needs its own.
+        pads = [space * n for n in range(17 if trims else 1)]
+        starts = b"|".join(rb'(?<=%b%b")|(?<=%b")(?<![^\r\n]%b")' % (d, pad, pad, pad) for pad in pads)
+        opening = b'"(?:%b)' % starts if quotes else rb"(?!)"
+        after = space + b"*+" if trims and delimiter != " " else b""
         inside = rb'([^"]*+(?:""[^"]*+)*+)'
         # A cell such as "Jaws" (1975) is text as it stands: its quotes pair up, and hide no delimiter.
         plain = rb'(?:(?!%b)[^"\n\xfd])*+' % d
         self._opening = re.compile(
             opening + rb'(?!%b"(?:%b"%b")*+ *+(?!%b|\n)%b(?:%b|\n))' % (plain, plain, plain, d, plain, d)
         )
-        self._quoted = re.compile(opening + inside + rb'"(?=%b|[\r\n]|\Z)' % d)
-        self._quoted_or_open = re.compile(opening + inside + rb'(?:"(?=%b|[\r\n])|\Z)' % d)
-        self._empty_row = re.compile(rb"\n(?:%b|[ \t\x1a])*+(?=\n)" % d)
+        self._quoted = re.compile(opening + inside + rb'"(?=%b(?:%b|[\r\n]|\Z))' % (after, d))
+        self._quoted_or_open = re.compile(opening + inside + rb'(?:"(?=%b(?:%b|[\r\n]))|\Z)' % (after, d))
+        self._empty_row = re.compile(rb"\n(?:%b|[ \t\x1a])*+(?=\n)" % (b" " if trims else d))
 
     def next_rows(self, feed: Feed, size: int) -> Rows:
         """About `size` bytes of whole rows."""
@@ -74,6 +84,10 @@ class Grammar:
             outline = self._opening.sub(BAD_QUOTE, outline)
         outline = self._empty_row.sub(b"\n" + EMPTY_ROW, b"\n" + outline)[1:]
         outline = outline.replace(self.delimiter, CELL).replace(b"\n", ROW)
+        if self._trims and (
+            b" " + CELL in (plain := outline.translate(_PLAIN)) or CELL + b" " in plain or plain[:1] == b" "
+        ):
+            outline = _PADDING.sub(rb"\1", ROW + outline)[1:]
         if len(parts) == 1:
             return outline
         parts[::2] = outline.split(_QUOTED)
@@ -92,4 +106,8 @@ def _lines(text: bytes) -> bytes:
     return text + b"\n" if text and not text.endswith(b"\n") else text
 
 
-grammar = functools.lru_cache(maxsize=32)(Grammar)
+_cached = functools.lru_cache(maxsize=32)(Grammar)
+
+
+def grammar(delimiter: str, reading: Reading) -> Grammar:
+    return _cached(delimiter, not reading.no_quotes, reading.mlcp is not None)

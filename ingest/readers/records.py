@@ -11,6 +11,8 @@ from ingest.readers.feed import Feed
 from ingest.readers.options import Reading
 from ingest.readers.sources import Source
 
+FIRST_COLUMN = "(first column)"
+
 
 class Cut(Struct):
     """Whole records from a file, not yet parsed."""
@@ -22,6 +24,8 @@ class Cut(Struct):
     """What else the format's reader needs."""
     whole: bool = False
     """The file is one record, which gets no number."""
+    stored: bool = False
+    """It holds whole documents, with their URIs and context."""
 
 
 class Findings(Struct):

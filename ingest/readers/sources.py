@@ -49,6 +49,12 @@ class Source(Struct, omit_defaults=True):
     """In a batch flow, the number of the step that reads it."""
     stored: bool = False
     """It holds documents from a database or a request."""
+    codecs: list[str] | None = None
+    """The modules that unpack it, if its name is not to decide."""
+    kind: InputFormat | None = None
+    """Its format, if its name is not to decide."""
+    before: int = 0
+    """Records in the earlier entries of its archive, where numbers run on."""
 
     @property
     def file(self) -> str:
@@ -62,11 +68,15 @@ class Source(Struct, omit_defaults=True):
         return extension(split_codecs(self.name)[0])
 
     def format(self, reading: Reading) -> InputFormat | None:
-        return reading.format or FORMATS.get(self.extension) or reading.fallback_format
+        return reading.format or self.kind or FORMATS.get(self.extension) or reading.fallback_format
+
+    @property
+    def unpackers(self) -> list[str]:
+        return split_codecs(self.name)[1] if self.codecs is None else self.codecs
 
     @property
     def compressed(self) -> bool:
-        return extension(self.name) in CODECS
+        return bool(self.unpackers)
 
 
 class Truncated(BadFile):
@@ -132,7 +142,7 @@ def blocks(source: Source, reading: Reading) -> Iterator[bytes]:
             stream = stack.enter_context(archive.open(entry))
         else:
             stream = stack.enter_context(open(source.path, "rb", buffering=0))
-        codecs = split_codecs(source.name)[1]
+        codecs = source.unpackers
         for codec in codecs:
             stream = stack.enter_context(importlib.import_module(codec).open(stream))
         # read1 hands over what a truncated stream still holds, where read would raise and lose it.

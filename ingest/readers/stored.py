@@ -23,7 +23,7 @@ _decode = msgspec.msgpack.Decoder(list[_Part]).decode
 
 def pack(batches: list[Batch]) -> Cut:
     parts = [(b.format, b.head, b.tail, b.shape, jsontext.dump(b.context), b.uris, b.bodies) for b in batches]
-    return Cut(msgspec.msgpack.encode(parts), sum(map(len, batches)), 0)
+    return Cut(msgspec.msgpack.encode(parts), sum(map(len, batches)), 0, stored=True)
 
 
 def write(file: IO[bytes], batches: Iterable[Batch], size: int) -> int:
@@ -55,7 +55,7 @@ def cuts(source: Source) -> Iterator[tuple[Cut, int]]:
         with open(source.path, "rb") as file:
             while header := file.read(_HEADER.size):
                 size, count = _HEADER.unpack(header)
-                yield Cut(file.read(size), count, 0), file.tell()
+                yield Cut(file.read(size), count, 0, stored=True), file.tell()
     except FileNotFoundError:
         raise IngestError("the snapshot that the step read from is gone", "run the flow again") from None
 

@@ -3,16 +3,18 @@
 import functools
 import os
 import re
+import string
 from collections.abc import Sequence
 
 import xxhash
 
 from ingest.errors import BadRecord, UsageError
 from ingest.readers.options import Reading
-from ingest.readers.records import Records
+from ingest.readers.records import FIRST_COLUMN, Records
 from ingest.readers.sources import Source, printable, split_codecs
 
 MAX_URI = 8192
+_KEPT = (string.ascii_letters + string.digits + "!$&'()*+,-./:;=@_~").encode()
 _FORBIDDEN = re.compile("[\0-\x1f\ud800-\udfff]")
 _ENCODED = re.compile(r"[^\w!$&'()*+,\-./:;=@~\x80-\U0010ffff]|[\s\x80-\x9f]")
 
@@ -55,7 +57,7 @@ def replacements(text: str) -> list[tuple[re.Pattern[str], str]]:
     if not pairs or not re.fullmatch(r"(?:.+?,\s*'.*?'\s*(?:,|$))+", text):
         raise UsageError(f"the URI replacement {text!r} is not a list of regex,'text' pairs", "put each text in ''")
     try:
-        found = [(re.compile(_from_java(pattern)), re.sub(_JAVA_TEXT, _python_text, new)) for pattern, new in pairs]
+        found = [(re.compile(from_java(pattern)), re.sub(_JAVA_TEXT, _python_text, new)) for pattern, new in pairs]
         for pattern, new in found:
             pattern.sub(new, "")
     except (re.error, IndexError) as error:
@@ -70,7 +72,7 @@ def _python_text(match: re.Match[str]) -> str:
     return match[1].replace("\\", "\\\\") if match[1] else rf"\g<{match[2] or match[3]}>"
 
 
-def _from_java(pattern: str) -> str:
+def from_java(pattern: str) -> str:
     pattern = re.sub(r"\\Q(.*?)(?:\\E|$)", lambda m: re.escape(m[1]), pattern)
     return re.sub(r"\(\?<(?=[A-Za-z])", "(?P<", pattern)
 
@@ -85,18 +87,71 @@ def percent_encode(uri: str) -> str:
     return _ENCODED.sub(lambda m: "".join(f"%{byte:02X}" for byte in m[0].encode()), uri)
 
 
+def rewritten(uris: list[str], reading: Reading) -> list[str]:
+    if not (rewrite := reading.rewrite):
+        return uris
+    if rewrite.replace:
+        uris = [replace(uri, rewrite.replace) for uri in uris]
+    if rewrite.encode and not ((joined := "".join(uris)).isascii() and not joined.encode().translate(None, _KEPT)):
+        uris = list(map(percent_encode, uris))
+    prefix, suffix = rewrite.prefix or "", rewrite.suffix or ""
+    uris = [f"{prefix}{uri}{suffix}" for uri in uris] if prefix or suffix else uris
+    if folder := rewrite.directory:
+        uris = [folder + uri if folder.endswith("/") or uri.startswith("/") else f"{folder}/{uri}" for uri in uris]
+    return uris
+
+
+def _absolute(path: str) -> str:
+    return "/" + printable(path.replace(os.sep, "/").lstrip("/"))
+
+
+def document_path(source: Source) -> str:
+    path = _absolute("/".join([source.path, *(name for name, _ in source.entries)]))
+    return split_codecs(path)[0] if source.compressed else path
+
+
+def file_collection(source: Source, reading: Reading) -> str:
+    """MLCP's name for the collection of a file's records."""
+    entry = f"_{source.entries[-1][0]}" if source.entries and source.format(reading) == "jsonl" else ""
+    return percent_encode(printable(os.path.basename(source.path) + entry))
+
+
+def numbered_stem(source: Source, reading: Reading) -> str:
+    """What the numbered URIs of a source have before their number."""
+    [stem] = rewritten([f"{_absolute(source.path)}-0-" if reading.mlcp else source.name + "/"], reading)
+    return stem.removesuffix((reading.rewrite and reading.rewrite.suffix) or "")
+
+
 def make_uris(
     records: Records, numbers: Sequence[int] | None, source: Source, digest: str, reading: Reading
 ) -> list[str]:
     """`numbers` is None for a file that is one record. A record that gets no URI is added to the errors."""
     if reading.uri is not None:
-        return _from_template(reading.uri, records)
+        uris = _from_fields(template_parts(reading.uri), records)
+    elif not reading.mlcp:
+        uris = _from_source(records, numbers, source, digest, reading)
+    elif numbers is None:
+        uris = [document_path(source)]
+    elif reading.mlcp.generate:
+        stem, before = _absolute(source.path), source.before
+        uris = [f"{stem}-0-{before + number}" for number in numbers]
+    else:
+        uris = _from_fields(["", reading.mlcp.uri_id or FIRST_COLUMN, ""], records)
+    uris = rewritten(uris, reading)
+    if reading.rewrite or not reading.numbered:
+        for index, error in bad_uris(uris).items():
+            records.errors.setdefault(index, error)
+    return uris
+
+
+def _from_source(
+    records: Records, numbers: Sequence[int] | None, source: Source, digest: str, reading: Reading
+) -> list[str]:
     suffix = f".{records.format}"
     if reading.numbered:
         name = source.name
         return [split_codecs(name)[0]] if numbers is None else [f"{name}/{number}{suffix}" for number in numbers]
-    path = printable("/".join([source.path.replace(os.sep, "/"), *(name for name, _ in source.entries)]))
-    folder, _, name = split_codecs(path)[0].rpartition("/")
+    folder, _, name = document_path(source).rpartition("/")
     if reading.uri_replacement is not None:
         start = replace(f"{folder}/{name}" if numbers is None else folder, reading.uri_replacement)
         start = start if numbers is None or start.endswith("/") else start + "/"
@@ -111,8 +166,7 @@ def make_uris(
     return [f"{start}{h[:8]}-{h[8:12]}-8{h[13:16]}-a{h[17:20]}-{h[20:]}{suffix}" for h in hashes]
 
 
-def _from_template(template: str, records: Records) -> list[str]:
-    parts = template_parts(template)
+def _from_fields(parts: list[str], records: Records) -> list[str]:
     uris = [parts[0]] * len(records.bodies)
     for name, text in zip(parts[1::2], parts[2::2]):
         values = records.field(name)
@@ -122,6 +176,4 @@ def _from_template(template: str, records: Records) -> list[str]:
                 if not value or value.isspace():
                     records.errors.setdefault(index, missing)
         uris = [f"{uri}{value}{text}" for uri, value in zip(uris, values)]
-    for index, error in bad_uris(uris).items():
-        records.errors.setdefault(index, error)
     return uris

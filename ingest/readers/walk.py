@@ -3,7 +3,7 @@
 import glob
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import structs
 
@@ -23,12 +23,13 @@ class Walk:
     def __init__(self, paths: Sequence[str], hub: str, reading: Reading, wanted: Callable[[str], bool] = bool) -> None:
         """`wanted` chooses among the files by their paths."""
         self._wanted = wanted
+        self.unwanted = 0
         self._hub = os.path.realpath(hub)
         self._bases = [os.path.join(os.path.dirname(path), "") for path in (os.path.abspath(hub), self._hub)]
         self._reading = reading
         self.roots: list[str] = []
         for path in paths:
-            roots = [root for root in _expand(path) if next(self._files(root, ()), None)]
+            roots = [root for root in expand(path) if next(self._files(root, ()), None)]
             if not roots:
                 hidden = "hidden files and the hub are left out"
                 raise UsageError(f"no input matches {path}", hidden if os.path.exists(path) else "check the path")
@@ -39,8 +40,11 @@ class Walk:
         for root in self.roots:
             if root not in done and not _reached_from(root, done):
                 for source in self._files(root, (), done):
-                    yield from self._unpack(source)
+                    yield from self._unpack(source) if not self._reading.mlcp else self._as_mlcp(source, root)
             done.add(root)
+
+    def files(self) -> Iterator[str]:
+        return (source.path for root in self.roots for source in self._files(root, ()))
 
     def _files(self, path: str, above: tuple[str, ...], done: set[str] | None = None) -> Iterator[Source]:
         try:
@@ -48,6 +52,8 @@ class Walk:
             if stat.S_ISREG(status.st_mode):
                 if self._wanted(path):
                     yield Source(path, self._name(path), status.st_size, status.st_mtime_ns)
+                else:
+                    self.unwanted += 1
             elif not stat.S_ISDIR(status.st_mode):
                 yield Source(path, self._name(path), 0, fault="not a regular file; pipe it to - instead")
             elif (real := os.path.realpath(path)) != self._hub and real not in above:
@@ -63,8 +69,14 @@ class Walk:
         return "/" + printable(path[len(base) :].replace(os.sep, "/").lstrip("/"))
 
     def _unpack(self, source: Source) -> Sequence[Source]:
-        if source.fault or not self._is_archive(source):
-            return [source]
+        return [source] if source.fault or not self._is_archive(source) else self._entries(source)
+
+    def _as_mlcp(self, source: Source, root: str) -> Iterable[Source]:
+        from ingest.readers import mlcp
+
+        return mlcp.sources(source, root, self._reading, self._entries)
+
+    def _entries(self, source: Source) -> Sequence[Source]:
         found: list[Source] = []
         try:
             with as_bad_file():
@@ -74,7 +86,9 @@ class Walk:
         return found
 
     def _is_archive(self, source: Source) -> bool:
-        return source.extension == ".zip" and self._reading.format != "binary"
+        return (
+            source.extension == ".zip" and self._reading.format not in ("binary", "archive") and not self._reading.mlcp
+        )
 
     def _list(self, archive: Source, packed: int, found: list[Source], unpacked: int) -> int:
         """Add the archive's entries to `found`, and their sizes to `unpacked`."""
@@ -96,7 +110,7 @@ class Walk:
         return unpacked
 
 
-def _expand(path: str) -> list[str]:
+def expand(path: str) -> list[str]:
     path = os.path.expanduser(path)
     if os.path.lexists(path):
         return [os.path.abspath(path)]

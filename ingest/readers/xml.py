@@ -36,8 +36,8 @@ class _Layout(Struct):
 
 def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRecord]:
     name = feed.reading.record
-    if name and not name.startswith("/"):
-        yield from _Cutter(feed, name.rpartition(":")[2]).cuts(findings)
+    if not feed.reading.whole and (feed.reading.mlcp or (name and not name.startswith("/"))):
+        yield from _Cutter(feed, (name or "").rpartition(":")[2]).cuts(findings)
     elif (data := feed.rest()).strip():
         yield Cut(data, 1, 1, whole=True)
     else:
@@ -46,14 +46,36 @@ def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRec
 
 class _Cutter:
     def __init__(self, feed: Feed, name: str) -> None:
-        self.feed, self.name = feed, name.encode()
-        tag = _TAG % (rb"(?:[^\s<>/!?:]++:)?" + re.escape(self.name), _ATTRIBUTES)
-        self.inside = re.compile(rb"<(?:%b|%b)" % (tag, _OPAQUE), re.DOTALL)
+        self.feed, self.namespace = feed, feed.reading.mlcp.record_namespace.encode() if feed.reading.mlcp else None
+        self._look_for(name.encode())
         self.ancestors: list[tuple[bytes, bytes]] = []
         """Each open element's name, and the namespace declarations in scope in it."""
         self.doctype = b""
+        self.mismatched = 0
         self.unclosed: set[int] = set()
         self.seen: dict[bytes, None] = {}
+
+    def _look_for(self, name: bytes) -> None:
+        self.name = name
+        tag = _TAG % (rb"(?:[^\s<>/!?:]++:)?" + re.escape(self.name), _ATTRIBUTES)
+        self.inside = re.compile(rb"<(?:%b|%b)" % (tag, _OPAQUE), re.DOTALL)
+
+    def _is_record(self, tag: re.Match[bytes], scope: bytes) -> bool:
+        prefix, _, local = tag["name"].rpartition(b":")
+        if self.namespace is None or (self.name and local != self.name):
+            return local == self.name
+        # MLCP's rules: the root is never a record, the namespace counts, and the first child sets the default.
+        if tag["end"] or not self.ancestors:
+            return False
+        declared = dict(_NAMESPACE.findall(scope + tag[0])) if scope or b"xmlns" in tag[0] else {}
+        namespace = declared.get(b"xmlns:" + prefix if prefix else b"xmlns", b"")[1:-1].replace(b"&amp;", b"&")
+        if not self.name:
+            self._look_for(local)
+            self.namespace = namespace
+        if namespace != self.namespace:
+            self.seen[b"{%b}%b" % (namespace, local)] = None
+            self.mismatched += 1
+        return bool(namespace == self.namespace)
 
     def cuts(self, findings: Findings) -> Iterator[Cut]:
         feed = self.feed
@@ -72,9 +94,14 @@ class _Cutter:
             yield Cut(feed.take(position), len(spans), line, _Layout(self.doctype, spans))
             if fault:
                 raise BadFile(fault.cause, fault.fix, line=feed.line)
+        if found and self.mismatched:
+            findings.notes.append(f"passed over {self.mismatched:,} <{self.name.decode()}> in other namespaces")
         if not found:
             names = ", ".join(name.decode("utf-8", "replace") for name in self.seen) or "none"
-            raise BadFile(f"it has no <{self.name.decode()}> element", f"set --record; elements here: {names}")
+            raise BadFile(
+                f"it has no <{self.name.decode()}> element",
+                f"name the record's element{' and namespace' * bool(self.mismatched)}; here are: {names}",
+            )
         if self.ancestors and not self.unclosed:
             root = self.ancestors[0][0].decode("utf-8", "replace")
             raise BadFile(f"the file ends before </{root}>: it is truncated", "get a complete copy", line=feed.line)
@@ -101,7 +128,7 @@ class _Cutter:
             self.doctype = re.sub(rb"[\r\n]+", b" ", tag[0])
         elif not name:
             pass
-        elif name == self.name or name.endswith(b":" + self.name):
+        elif self._is_record(tag, scope):
             start, end = tag.start(), self._record_end(tag)
             if tag["end"]:
                 # Its start tag is damaged, so the record is all that lies since the last one.
@@ -174,6 +201,8 @@ def read(cut: Cut, reading: Reading) -> Records:
     bodies = ["" if element is None else xmltext.serialize(element) for element in elements]
 
     def field(name: str) -> Sequence[str | None]:
+        if reading.mlcp and reading.uri is None:
+            return [None if element is None else _value_at_any_depth(element, name) for element in elements]
         path = pointer_tokens(name) if name.startswith("/") else [name]
         return [None if element is None else _value(element, path) for element in elements]
 
@@ -210,3 +239,9 @@ def _value(element: xmltext.Element, path: list[str]) -> str | None:
             return None
         element = child
     return ("".join(element.itertext()) if len(element) else element.text or "").strip()
+
+
+def _value_at_any_depth(record: xmltext.Element, name: str) -> str | None:
+    if name.startswith("@"):
+        return next((value for element in record.iter("*") if (value := _value(element, [name])) is not None), None)
+    return next((_value(element, []) for element in record.iterdescendants("{*}" + name)), None)

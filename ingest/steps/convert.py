@@ -6,18 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ingest import jsontext
-from ingest.errors import BadRecord
+from ingest.markup import NAME_PART, NAME_START, check_characters, escape
 
 if TYPE_CHECKING:
     from ingest.xmltext import Element
 
-NAME_START = (
-    "A-Z_a-z\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u200c\u200d\u2070-\u218f\u2c00-\u2fef"
-    "\u3001-\ud7ff\uf900-\ufdcf\ufdf0-\ufffd\U00010000-\U000effff"
-)
-NAME_PART = NAME_START + "0-9\xb7\u0300-\u036f\u203f\u2040.-"
 _NIL = ' xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:nil="true"'
-_ILLEGAL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -26,16 +20,6 @@ def element_name(key: str) -> str:
         return key
     name = re.sub(f"[^{NAME_PART}]", lambda m: f"_{ord(m[0]):x}_", key)
     return name if re.match(f"[{NAME_START}]", name) else "_" + name
-
-
-def escape(text: str) -> str:
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("\r", "&#13;")
-
-
-def check_characters(xml: str) -> str:
-    if not xml.isprintable() and (found := _ILLEGAL.search(xml)):
-        raise BadRecord(f"XML cannot hold the character U+{ord(found[0]):04X}", "remove it, or write JSON instead")
-    return xml
 
 
 def json_to_xml(value: Any, attributes: str = "") -> str:

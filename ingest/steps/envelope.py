@@ -1,16 +1,15 @@
 """The text around an instance in Data Hub's envelope."""
 
-import re
 from typing import Any
 
 from ingest import jsontext
+from ingest.markup import with_namespace
 from ingest.project.flows import Step
 from ingest.steps import Setting
 from ingest.steps.convert import json_to_xml
 
 NAMESPACE = "http://marklogic.com/entity-services"
 NO_NAMESPACE = ' xmlns=""'
-_ROOT = re.compile(r"""(?:<!--.*?-->|<\?.*?\?>)*+<[^\s/>]+(?P<rest>(?:\s[^\s=]+="[^"]*")*)""", re.DOTALL)
 
 
 def headers(step: Step, setting: Setting) -> dict[str, Any]:
@@ -33,7 +32,4 @@ def frame(format: str, headers: dict[str, Any]) -> tuple[str, str]:
 
 def keep_namespace(xml: str) -> str:
     """Inside the envelope, an element with no namespace would take the envelope's."""
-    root = _ROOT.match(xml)
-    if not root or ' xmlns="' in root["rest"]:
-        return xml
-    return xml[: root.start("rest")] + NO_NAMESPACE + xml[root.start("rest") :]
+    return with_namespace(xml, "")

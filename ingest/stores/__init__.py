@@ -1,6 +1,7 @@
 """Databases. A module per store, each behind the `Store` protocol; `hub` opens them by name."""
 
 from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from msgspec import Struct
@@ -39,6 +40,9 @@ class Readable(Protocol):
 
     def batches(self, scope: Scope) -> Iterator[Batch]:
         """In the order of writing, which is the fastest. Their places mean nothing."""
+
+    def unchanging(self) -> AbstractContextManager[object]:
+        """Reads inside it all see the same commit."""
 
 
 class Store(Readable, Protocol):

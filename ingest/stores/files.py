@@ -6,31 +6,20 @@ there, and only then does the catalog drop its copy. A commit that a crash cut s
 
 import contextlib
 import os
-import re
-import unicodedata
 from collections.abc import Collection
 from typing import Any
 
-import xxhash
-
 from ingest.errors import IngestError, UsageError
 from ingest.model import Batch
-from ingest.stores import disk
+from ingest.stores import disk, paths
 from ingest.stores.sqlite import SCHEMA, Shared, SqliteStore
 
-_CATALOG = """;
-CREATE TABLE IF NOT EXISTS paths(uri TEXT PRIMARY KEY, path TEXT, folded TEXT UNIQUE) WITHOUT ROWID;
+_CATALOG = f""";
+{paths.SCHEMA};
 CREATE TABLE IF NOT EXISTS unwritten(first INTEGER);
 CREATE TABLE IF NOT EXISTS unlinked(uri TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TRIGGER IF NOT EXISTS unlink AFTER DELETE ON uris BEGIN INSERT OR IGNORE INTO unlinked VALUES (old.uri); END
 """
-ESCAPED = "%escaped"
-# What some system cannot hold, or would take for another path: the same hub has to open on all three.
-_UNFIT = re.compile(
-    r"""[\0-\x1f<>:"|?*\\]|(?:^|/)(?:(?:con|prn|aux|nul|com\d|lpt\d)(?:\.[^/]*)?|%escaped|)(?:/|$)|[. ](?:/|$)""",
-    re.IGNORECASE,
-)
-_MAX_NAME, _MAX_PATH = 255, 700
 
 
 class FilesStore(SqliteStore):
@@ -47,33 +36,10 @@ class FilesStore(SqliteStore):
         if first is not None:
             self.db.execute("INSERT INTO unwritten VALUES (?)", [first])
             new = "SELECT uri FROM bodies WHERE id >= ? AND uri NOT IN (SELECT uri FROM paths) ORDER BY place, id"
-            folders: set[str] = set()
+            claims = paths.Paths(self.db)
             for (uri,) in self.db.execute(new, [first]).fetchall():
-                path = uri.removeprefix("/")
-                if not self._is_free(path, folders):
-                    digest = xxhash.xxh3_128_hexdigest(uri.encode())
-                    path = f"{ESCAPED}/{digest}-{re.sub(r'[^A-Za-z0-9._-]', '_', uri)[-60:].rstrip('.')}"
-                self.db.execute("INSERT INTO paths VALUES (?, ?, ?)", [uri, path, _fold(path)])
+                claims.claim(uri, uri)
         return replaced
-
-    def _is_free(self, path: str, folders: set[str]) -> bool:
-        """Whether the path can be this URI's alone, also where letter case and accent forms count as equal."""
-        if _UNFIT.search(path):
-            return False
-        encoded = path.encode()
-        if len(encoded) > _MAX_NAME and (len(encoded) > _MAX_PATH or max(map(len, encoded.split(b"/"))) > _MAX_NAME):
-            return False
-        folded = folder = _fold(path)
-        above = []
-        while (folder := folder.rpartition("/")[0]) and folder not in folders:
-            if self.db.execute("SELECT 1 FROM paths WHERE folded = ?", [folder]).fetchone():
-                return False
-            above.append(folder)
-        taken = "SELECT 1 FROM paths WHERE folded = ?1 OR (folded > ?1 || '/' AND folded < ?1 || '0')"
-        if self.db.execute(taken, [folded]).fetchone():
-            return False
-        folders.update(above)
-        return True
 
     def commit(self) -> None:
         super().commit()
@@ -127,7 +93,3 @@ class FilesStore(SqliteStore):
                 return file.read() if shared.format == "binary" else file.read().decode()
         except (OSError, UnicodeDecodeError) as error:
             raise IngestError(f"the document {uri} cannot be read: {error}", "import it again", path) from None
-
-
-def _fold(path: str) -> str:
-    return path.lower() if path.isascii() else unicodedata.normalize("NFD", path.upper().casefold())

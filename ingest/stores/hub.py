@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 import msgspec
 
-from ingest.errors import UsageError
+from ingest.errors import HubBusy, UsageError
 from ingest.stores import Store, disk
 from ingest.stores.memory import MemoryStore
 from ingest.stores.sqlite import SqliteStore
@@ -86,7 +86,7 @@ class Hub:
             try:
                 lock.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
             except sqlite3.OperationalError:
-                raise UsageError("another job is running on this hub", "wait until it ends", self.path) from None
+                raise HubBusy("another job is running on this hub", "wait until it ends", self.path) from None
             self._clear_scratch()
             try:
                 yield

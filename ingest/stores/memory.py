@@ -1,6 +1,7 @@
 """A store that lives in a dict. TinyDB's builds on it."""
 
 from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby, islice
 
 from msgspec import Struct
@@ -84,6 +85,9 @@ class MemoryStore:
         for (format, context), group in groupby(found, key=lambda document: (document.format, document.context)):
             while part := list(islice(group, 1000)):
                 yield Batch(format, [d.uri for d in part], [d.content for d in part], range(len(part)), context)
+
+    def unchanging(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def _matching(self, scope: Scope) -> list[str]:
         held = self.held

@@ -4,6 +4,7 @@ Bodies are appended as they arrive. Their URIs enter the index once a commit, so
 fast. All that a batch shares is stored once.
 """
 
+import contextlib
 import functools
 import sqlite3
 from array import array
@@ -211,6 +212,12 @@ class SqliteStore:
 
     def commit(self) -> None:
         self.db.commit()
+
+    @contextlib.contextmanager
+    def unchanging(self) -> Iterator[None]:
+        self.db.execute("BEGIN")
+        with self.db:
+            yield
 
     def _select(self, columns: str, scope: Scope, order: str = "ORDER BY 1") -> sqlite3.Cursor:
         """`d` is the document's row of bodies."""

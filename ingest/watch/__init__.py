@@ -1,0 +1,1 @@
+"""Watch mode: notice saves, run again, and say what changed."""
