@@ -57,7 +57,8 @@ def watch(cli):
             os.killpg(process.pid, signal.SIGINT)
         assert process.wait(30) == 130
         wait_for(lambda process=process: not group(process))
-        assert not any(word in process.stderr.read() for word in ("Traceback", "Warning"))
+        errors = process.stderr.read()
+        assert "Traceback" not in errors and "Warning" not in errors, errors
 
 
 @pytest.mark.parametrize("poll", [[], ["--poll"]])

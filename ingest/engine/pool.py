@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import os
@@ -31,6 +32,27 @@ _runners: dict[str, Runner] = {}
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits while a worker may be starting: one that is half started prints a traceback, and nobody ends it."""
+    import threading
+
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    # New processes inherit the mask, which shields them until they ignore the signal themselves.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _context(may_fork: bool) -> Any:
@@ -115,7 +137,8 @@ class Pool:
 
             self._executor = ProcessPoolExecutor(self._workers, _context(self._may_fork), start_worker)
             self._may_fork = False
-        return self._executor.submit(function, *arguments)
+        with _uninterrupted():
+            return self._executor.submit(function, *arguments)
 
     def _is_done(self, future: Future[Any]) -> bool:
         from concurrent.futures import wait

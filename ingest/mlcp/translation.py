@@ -85,9 +85,10 @@ def apply(given: Given, request: Request) -> None:
     """What has no native flag. Options of ours that stand on the same line win."""
     stated: dict[str, Any] = {"delimiter": given.get("delimiter"), "encoding": encoding(given)}
     stated["record"] = given.get("aggregate_record_element")
-    rewrite = Rewrite(
-        *(given.get(f"output_{name}") for name in ("uri_replace", "uri_prefix", "uri_suffix", "directory"))
-    )
+    parts: list[Any] = [
+        given.get(f"output_{name}") for name in ("uri_replace", "uri_prefix", "uri_suffix", "directory")
+    ]
+    rewrite = Rewrite(*parts)
     if "input_file_path" in given:
         request.paths += paths(given)
         stated = _input(given, stated)

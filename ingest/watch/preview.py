@@ -122,6 +122,6 @@ class Preview:
             for key in sorted(last, key=lambda key: (documents.get(key) or self._good[key]).place)[
                 : _EXAMPLES if self._good else 1
             ]:
-                old, new = (held.document if (held := side.get(key)) else None for side in (self._good, documents))
-                report.examples.append(Example(kind, *key, differences(old, new) if new else []))
+                before, after = (side[key].document if key in side else None for side in (self._good, documents))
+                report.examples.append(Example(kind, *key, differences(before, after) if after else []))
         self._good = documents
