@@ -12,6 +12,8 @@ demo: $(BIN)/.ready
 	$(BIN)/ingest import samples --flow orders
 	$(BIN)/ingest count --database final --collection large-order
 	$(BIN)/ingest get /orders/1001.json --database final --pretty
+	$(BIN)/ingest run customers
+	$(BIN)/ingest export - --format csv --database final --collection sm-Customer-mastered
 
 test: $(BIN)/.ready
 	$(BIN)/ruff check .

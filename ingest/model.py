@@ -46,6 +46,8 @@ class Context(Struct):
     properties: str | None = None
     original_collections: list[str] | None = None
     """Those of the stored document that a step selected. Never stored themselves."""
+    complete: bool = False
+    """The step that made it does not add its own collections."""
 
     def without(self, parts: Sequence[str]) -> Context:
         return structs.replace(self, **{part: getattr(Context(), part) for part in parts}) if parts else self

@@ -27,6 +27,7 @@ COMMANDS = {
     "export": "export",
     "copy": "copy",
     "delete": "delete",
+    "unmerge": "unmerge",
     "init": "init",
     "new": "new",
     "check": "check",

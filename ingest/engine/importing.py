@@ -9,15 +9,15 @@ from ingest.engine.admission import Admission
 from ingest.engine.deleting import remove
 from ingest.engine.observer import Observer
 from ingest.engine.pool import Pool
+from ingest.engine.resuming import check_sources
 from ingest.engine.session import Summary, load, piece_size, sitting, tallies, workers_for, workload
 from ingest.engine.stage import Stage, fingerprint, import_stage
 from ingest.engine.writer import Session
 from ingest.errors import UsageError
 from ingest.jobs.history import History
 from ingest.jobs.job import Job, Request, new_job
-from ingest.model import LAST_RECORD, record_of, source_of
+from ingest.model import source_of
 from ingest.readers.options import MEGABYTE
-from ingest.readers.pieces import digest_of
 from ingest.readers.sources import STDIN, Source
 from ingest.readers.walk import Walk
 from ingest.stores import Scope
@@ -47,7 +47,7 @@ def run_import(request: Request, hub: Hub, observer: Observer, trial_for: Hub | 
             f"no file in {', '.join(request.paths)} is left to read", "check the path, pattern and archives"
         )
     request.reading.piece_size = stage.reading.piece_size = piece_size(stage, size, request.reading)
-    job.fingerprint, job.databases, job.tallies = fingerprint(stage, request), stage.databases, tallies(stage, job)
+    job.fingerprint, job.databases, job.tallies = fingerprint(stage, request), stage.all_databases, tallies(stage, job)
     with Pool(workers_for(stage, size, request.workers), observer.waiting, observer.may_fork) as pool:
         pool.check(stage)
         with sitting(job, hub, observer, pool) as session:
@@ -97,30 +97,15 @@ def resume_import(job: Job, hub: Hub, observer: Observer) -> Summary:
     return Summary(job, job.counts)
 
 
-def check_sources(job: Job, stage: Stage, history: History, observer: Observer) -> int:
-    """Refuse to join two versions of a file. Gives the size of what is left."""
-    total = 0
-    for source, progress in history.sources(job):
-        if source.stored or source.step not in (None, *(step.number for step in stage.steps)):
-            continue
-        left = (source.number, LAST_RECORD) > (source_of(job.done), record_of(job.done))
-        total += source.size * left
-        if progress and progress.digest and (left or os.path.exists(source.path)):
-            if digest_of(source, stage.reading) != progress.digest:
-                fix = (
-                    "if you fixed rejects in it, run `ingest retry` first; or import it again (--replace, if numbered)"
-                )
-                raise UsageError("the file has changed or gone since the job read it", fix, source.file)
-        elif left and os.path.exists(source.path) and os.stat(source.path).st_mtime_ns != source.modified:
-            observer.note(source.file, "changed since the job began; none of it was loaded, so it is read as it is now")
-    return total
-
-
 def _load_rest(session: Session, stage: Stage, pool: Pool, total: int, trial_for: Hub | None = None) -> None:
     job = session.job
     session.observer.begin("import", total)
-    sources = (source for source, _ in session.history.sources(job, source_of(job.done)))
+    sources = (source for source, _ in session.history.sources(job, source_of(job.done)) if source.step is None)
     limit = None if job.request.limit is None else job.request.limit - job.counts.read
     admission = Admission(session, stage, trial_for if trial_for and trial_for.exists else None)
     load(session, stage, pool, admission, tasks.items(sources, stage.reading, admission, job.done, limit))
+    if stage.followers:
+        from ingest.engine.running import run_steps
+
+        run_steps(session, stage.followers, pool)
     session.hub.discard_snapshots(job.token)

@@ -179,6 +179,8 @@ class Pool:
 
     def check(self, stage: Stage) -> None:
         """Raise what is wrong with the stage's steps and modules."""
+        for follower in stage.followers:
+            self.check(follower)
         if not stage.runs_modules:
             Runner(stage)
         if self._workers:

@@ -11,12 +11,13 @@ from msgspec import Struct
 
 from ingest.engine.checking import check
 from ingest.engine.databases import readable
-from ingest.engine.observer import FullOutput
+from ingest.engine.observer import FullOutput, Observer
 from ingest.engine.pool import Pool
+from ingest.engine.running import run_steps
 from ingest.engine.session import tallies
-from ingest.engine.stage import import_stage
+from ingest.engine.stage import Stage, import_stage
 from ingest.engine.worker import Outcome
-from ingest.engine.writer import Session, Writer
+from ingest.engine.writer import Session, Stopped, Writer
 from ingest.errors import UsageError
 from ingest.jobs.history import History
 from ingest.jobs.job import Counts, Job, Request, new_job, now
@@ -99,28 +100,51 @@ class Service:
                 raise
 
     def _run(self, job: Job, batches: list[Batch]) -> Reply:
-        hub, history = self._hub, self._history
-        stage = import_stage(job, hub, self.project)
-        job.databases, job.tallies = stage.databases, tallies(stage, job)
-        stage.trailed = [tally.number for tally in job.tallies if tally.trailed]
-        halts, stage.max_errors = stage.max_errors == 0, None
-        source = Source("", "request", 0, stored=True, number=1)
-        self._pool.resize(int(stage.runs_modules))
-        piece = Piece(source, 1, stored.pack(batches), last=True)
-        [(task, outcome)] = filter(None, self._pool.map(stage, iter([[piece]]), hub.scratch))
-        job.halted = _withhold(outcome, [step.name for step in stage.steps], halts)
+        stage = import_stage(job, self._hub, self.project)
         observer = FullOutput(any(step.option("fullOutput", bool, False) for step in stage.steps))
-        writer = Writer(Session(job, hub, history, observer, Counts()), stage, {})
-        hub.begin_turn()
-        writer.take(task, outcome)
-        with history.transaction():
-            history.save(job)
-            history.add_sources(job, [source])
-            writer.commit()
-            job.complete, job.ended = True, now()
-            job.status = job.final_status()
-            history.save(job)
-        return Reply(job, observer.added_to(response(job, history)))
+        run_task(Session(job, self._hub, self._history, observer, Counts()), stage, self._pool, [_piece(batches)])
+        return Reply(job, observer.added_to(response(job, self._history)))
+
+
+def _piece(batches: list[Batch]) -> Piece:
+    return Piece(Source("", "request", 0, stored=True, number=1), 1, stored.pack(batches), last=True)
+
+
+def write_documents(request: Request, batches: list[Batch], hub: Hub) -> None:
+    request.kind = "request"
+    job = new_job(request)
+    with contextlib.closing(History(hub)) as history:
+        run_task(Session(job, hub, history, Observer(), Counts()), import_stage(job, hub), Pool(0), [_piece(batches)])
+
+
+def run_task(session: Session, stage: Stage, pool: Pool, pieces: list[Piece]) -> None:
+    """A whole job of one task, with one write to the history."""
+    job, hub, history = session.job, session.hub, session.history
+    job.databases, job.tallies = stage.all_databases, tallies(stage, job)
+    stage.trailed = [tally.number for tally in job.tallies if tally.trailed]
+    halts, stage.max_errors = stage.max_errors == 0, None
+    pool.resize(int(stage.runs_modules))
+    [(task, outcome)] = filter(None, pool.map(stage, iter([[*pieces]]), hub.scratch))
+    job.halted = job.request.kind == "request" and _withhold(outcome, [step.name for step in stage.steps], halts)
+    writer = Writer(session, stage, {})
+    hub.begin_turn()
+    writer.take(task, outcome)
+
+    def finish() -> None:
+        job.complete, job.ended, job.status = True, now(), job.final_status()
+        history.save(job)
+
+    follows = stage.followers and not job.halted
+    with history.transaction():
+        history.save(job)
+        history.add_sources(job, {piece.source.number: piece.source for piece in pieces}.values())
+        writer.commit()
+        if not follows:
+            finish()
+    if follows:
+        with contextlib.suppress(Stopped):
+            run_steps(session, stage.followers, pool)
+        finish()
 
 
 def _withhold(outcome: Outcome, steps: list[str], halts: bool) -> bool:

@@ -36,7 +36,13 @@ def retry_import(job: Job, hub: Hub, observer: Observer, reread: bool) -> Summar
     with Pool(workers_for(stage, job.counts.rejected * _TYPICAL_RECORD, job.request.workers)) as pool:
         pool.check(stage)
         with sitting(job, hub, observer, pool, retrying=True) as session:
-            retry_files(session, stage, pool, session.history.rejected_sources(job), reread)
+            rejected = session.history.rejected_sources(job)
+            own = [number for number in rejected if session.history.source(job, number)[0].step is None]
+            retry_files(session, stage, pool, own, reread)
+            if stage.followers and job.complete and (session.counts.written or own != rejected):
+                from ingest.engine.running import run_again
+
+                run_again(session, stage.followers, pool)
     return Summary(job, session.counts)
 
 

@@ -62,9 +62,13 @@ class _Stamp:
             "datahubCreatedByStep": step.name,
             "datahubCreatedByJob": jobs if f" {setting.job} " in f" {jobs} " else f"{jobs} {setting.job}".lstrip(),
         }
-        collections = [name for name in dict.fromkeys(context.collections + step.collections) if name.strip()]
+        collections = [
+            name
+            for name in dict.fromkeys(context.collections + step.collections * (not context.complete))
+            if name.strip()
+        ]
         quality = context.quality or step.quality or 0
-        return structs.replace(context, collections=collections, metadata=metadata, quality=quality)
+        return structs.replace(context, collections=collections, metadata=metadata, quality=quality, complete=False)
 
 
 def _chain(step: Step, setting: Setting) -> list[Processor]:

@@ -10,16 +10,16 @@ from msgspec import structs
 from ingest.engine import selection, tasks
 from ingest.engine.admission import Admission
 from ingest.engine.databases import readable
-from ingest.engine.importing import check_sources
 from ingest.engine.observer import Observer
 from ingest.engine.pool import Pool, cores
+from ingest.engine.resuming import check_sources
 from ingest.engine.retrying import retry_files
 from ingest.engine.session import Summary, load, piece_size, sitting, tallies, workers_for
 from ingest.engine.stage import Stage, combine_reading, setting_of, step_error_limit
 from ingest.engine.writer import Session
 from ingest.jobs.history import History
 from ingest.jobs.job import Job, now
-from ingest.model import Context, record_of, source_of
+from ingest.model import LAST_RECORD, Context, place_of, record_of, source_of
 from ingest.project.artifacts import Project
 from ingest.project.flows import Flow
 from ingest.readers import stored
@@ -53,6 +53,8 @@ def stages_of(job: Job, hub: Hub) -> list[Stage]:
 
 def _workers(job: Job, stage: Stage, size: int) -> int:
     threads = stage.steps[0].threads
+    if stage.steps[0].follows:
+        return 0
     if stage.runs_modules:
         return min(job.request.workers or threads or cores(), 61)
     return workers_for(stage, size, job.request.workers or min(threads or cores(), cores()))
@@ -79,11 +81,30 @@ def run_flow(job: Job, hub: Hub, observer: Observer) -> Summary:
         log.info("job %s: running flow %s", job.id, job.request.flow)
         with session.history.transaction():
             session.history.save(job)
-        for stage in stages:
-            if not job.tally(stage.steps[0].number).ended:
-                _run_step(session, stage, pool)
+        run_steps(session, stages, pool)
     log.info("job %s: %s", job.id, job.status)
     return Summary(job, job.counts)
+
+
+def run_steps(session: Session, stages: list[Stage], pool: Pool) -> None:
+    for stage in stages:
+        if not session.job.tally(stage.steps[0].number).ended:
+            _run_step(session, stage, pool)
+
+
+def run_again(session: Session, stages: list[Stage], pool: Pool) -> None:
+    """For a retry. Matching goes by all records, so these steps run whole; a rerun of theirs changes nothing else."""
+    job, history = session.job, session.history
+    for stage in stages:
+        tally = job.tally(stage.steps[0].number)
+        with history.transaction():
+            for first, last in tally.sources:
+                for reject in history.clear_rejects(job, place_of(first, 0), place_of(last, LAST_RECORD)):
+                    job.forget(reject)
+            tally.started = tally.ended = None
+            tally.entered = tally.batches = tally.failed_batches = 0
+            history.save(job)
+        _run_step(session, structs.replace(stage, id=f"{stage.id}-{len(tally.sources)}", max_errors=None), pool)
 
 
 def _run_step(session: Session, stage: Stage, pool: Pool) -> None:
@@ -102,7 +123,7 @@ def _run_step(session: Session, stage: Stage, pool: Pool) -> None:
             history.save(job)
         if first > last:
             session.observer.note(None, f"step {step.name}: its inputFilePath has no files to read")
-    first, last = tally.sources[0]
+    first, last = tally.sources[-1]
     sources = (source for source, _ in history.sources(job, max(first, source_of(job.done)), last))
     _load(session, stage, pool, sources, tally.size, job.done)
     with history.transaction():
@@ -125,9 +146,14 @@ def retry_run(job: Job, hub: Hub, observer: Observer, reread: bool) -> Summary:
     stages = stages_of(job, hub)
     with _ready(job, stages) as pool, sitting(job, hub, observer, pool, retrying=True) as session:
         history, session.written = session.history, {}
+        done: set[str | None] = set()
         rejected = [history.source(job, number)[0] for number in history.rejected_sources(job)]
-        for stage in stages:
+        for index, stage in enumerate(stages):
             step, stage.max_errors = stage.steps[0], None
+            if step.sees_all and job.complete and (session.written or any(s.step not in done for s in rejected)):
+                run_again(session, stages[index:], pool)
+                break
+            done.add(step.number)
             fresh = set(session.written.get(step.source, ()))
             own = [source for source in rejected if source.step == step.number]
             if step.type == "ingestion":

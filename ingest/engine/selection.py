@@ -83,6 +83,8 @@ def files(session: Session, stage: Stage) -> Iterator[Source]:
 
 def script(step: Step) -> Query | Values | None:
     """None where a module yields the items."""
+    if step.follows:
+        return model.where(lambda c: c.context.metadata.get("datahubCreatedByStep") == step.follows)
     if step.source_module:
         return None
     if not (text := step.option("sourceQuery", str, "")):
@@ -130,7 +132,7 @@ def select(
     """What the step's sourceQuery selects. `within` narrows that to these URIs."""
     database, found = readable(hub, step.source), script(step)
     narrowing = [] if within is None else [model.at_uris(sorted(within))]
-    if step.option("constrainSourceQueryToJob", bool, False):
+    if step.follows or step.option("constrainSourceQueryToJob", bool, False):
         job = f" {stage.setting.job} "
         narrowing.append(model.where(lambda c: job in f" {c.context.metadata.get('datahubCreatedByJob')} "))
     if isinstance(found, Query):
@@ -159,10 +161,34 @@ def snapshot(session: Session, stage: Stage, pool: workers.Pool, within: set[str
     if (limit := step.option("sourceQueryLimit", int, None)) is not None:
         batches = first(batches, limit)
     source = take_snapshot(hub, f"{job.token}-{step.number}", as_input(batches, step), step.batch_size)
+    if source.size and step.type == "matching" and step.sees_all:
+        for note in pool.call(_match, stage.setting, step, source, hub.scratch):
+            session.observer.note(None, f"step {step.name}: {note}")
+        source.size = os.path.getsize(source.path)
     if not source.size and within is None:
-        what = step.source_module or step.options["sourceQuery"]
+        what = f"the output of {step.follows}" if step.follows else step.source_module or step.options["sourceQuery"]
         session.observer.note(None, f"step {step.name}: {what} selects nothing in {step.source}")
     return structs.replace(source, step=step.number)
+
+
+def _match(setting: Setting, step: Step, source: Source, scratch: str) -> list[str]:
+    """In a worker: puts the decision on each selected document in its place in the snapshot. Gives notes."""
+    from ingest.steps.mastering import matching
+
+    selected = sorted(uri for cut, _ in stored.cuts(source) for batch in stored.unpack(cut, 0) for uri in batch.uris)
+    open_access(setting, step.source)
+    matcher = matching.Matcher(step, setting)
+    try:
+        with Hub(setting.hub) as hub:
+            decisions = matcher.decide(hub.read(step.source), selected)
+    except Exception as error:
+        cause = error.cause if isinstance(error, IngestError) else modules.describe(error)
+        raise IngestError(
+            f"step {step.name!r} cannot match: {cause}", getattr(error, "fix", "correct the rule's module")
+        ) from None
+    with disk.replacing(source.path, scratch) as file:
+        stored.write(file, matching.as_batches(selected, decisions), step.batch_size * max(1, 100 // step.batch_size))
+    return matcher.notes
 
 
 def take_snapshot(hub: Hub, name: str, batches: Iterable[Batch], batch_size: int) -> Source:

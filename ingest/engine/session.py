@@ -59,7 +59,7 @@ def workers_for(stage: Stage, size: int, workers: int | None) -> int:
 
 def tallies(stage: Stage, job: Job) -> list[Tally]:
     found = []
-    for step in stage.steps:
+    for step in [*stage.steps, *(follower.steps[0] for follower in stage.followers)]:
         job.quiet |= (quiet := step.option("disableJobOutput", bool, False))
         silent = quiet or step.type == "transform" or (job.request.kind == "run" and step.type == "ingestion")
         batch_output = "never" if silent else step.option("enableBatchOutput", str, "always")
@@ -67,7 +67,9 @@ def tallies(stage: Stage, job: Job) -> list[Tally]:
         remembers = step.option("enableExcludeAlreadyProcessed", bool, False)
         provenance = "off" if step.type == "transform" else level
         about = step.number, step.name, step.type, step.inline(), step.database, step.batch_size
-        found.append(Tally(*about, batch_output, provenance, remembers))
+        found.append(
+            Tally(*about, batch_output, provenance, remembers, selects=job.request.kind == "run" or bool(step.follows))
+        )
     return found
 
 

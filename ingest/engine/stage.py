@@ -37,6 +37,8 @@ class Stage(Struct):
     trailed: list[str] = []
     """The numbers of the steps that leave a trail."""
     names_files: bool = False
+    followers: list["Stage"] = []
+    """In an import: matching, and every step after it, each as a stage of its own."""
 
     @property
     def databases(self) -> list[str]:
@@ -46,7 +48,11 @@ class Stage(Struct):
 
     @property
     def runs_modules(self) -> bool:
-        return any(step.runs_modules for step in self.steps)
+        return any(step.runs_modules for step in self.steps) or bool(self.followers)
+
+    @property
+    def all_databases(self) -> list[str]:
+        return list(dict.fromkeys(name for stage in (self, *self.followers) for name in stage.databases))
 
 
 def setting_of(job: Job, hub: Hub) -> Setting:
@@ -72,9 +78,35 @@ def import_stage(job: Job, hub: Hub, project: Project | None = None) -> Stage:
         step.writes |= request.single
     reading = combine_reading(request.reading, steps[0] if steps and steps[0].type == "ingestion" else None)
     max_errors = step_error_limit(steps) if request.max_errors is None else request.max_errors
+    followers = _followers(steps, job, hub, max_errors)
     if request.transform_module:
         steps.insert(0, _transform(request, database, context, writes=not steps))
-    return Stage(job.token, setting_of(job, hub), reading, steps, database, context, max_errors)
+    return Stage(job.token, setting_of(job, hub), reading, steps, database, context, max_errors, followers=followers)
+
+
+def _followers(steps: list[Step], job: Job, hub: Hub, max_errors: int | None) -> list[Stage]:
+    """Takes them off the steps."""
+    start = next((index for index, step in enumerate(steps) if step.sees_all), len(steps))
+    stages = []
+    for index, step in enumerate(steps[start:], start):
+        if not index or not steps[index - 1].writes:
+            fix = "run a step before it that writes its output, or use `ingest run`"
+            raise UsageError(f"step {step.name!r} works on stored documents", fix, step.file)
+        step.follows, step.source = steps[index - 1].name, steps[index - 1].database
+        step.options = step.options | {"targetCollectionsAdditivity": not step.sees_all}
+        stages.append(
+            Stage(
+                f"{job.token}-{step.number}",
+                setting_of(job, hub),
+                Reading(),
+                [step],
+                step.database,
+                Context(),
+                max_errors,
+            )
+        )
+    del steps[start:]
+    return stages
 
 
 def _transform(request: Request, database: str, context: Context, writes: bool) -> Step:
@@ -125,7 +157,18 @@ def combine_reading(given: Reading, step: Step | None) -> Reading:
 def fingerprint(stage: Stage, request: Request) -> str:
     """Changes with anything but the input that could change the documents."""
     reading = structs.replace(stage.reading, piece_size=0)
-    digest = xxhash.xxh3_128(jsontext.dump([reading, stage.steps, stage.database, stage.context, request.on_duplicate]))
+    digest = xxhash.xxh3_128(
+        jsontext.dump(
+            [
+                reading,
+                stage.steps,
+                [follower.steps for follower in stage.followers],
+                stage.database,
+                stage.context,
+                request.on_duplicate,
+            ]
+        )
+    )
     for path in module_files(stage):
         digest.update(os.fsencode(path))
         with open(path, "rb") as file:

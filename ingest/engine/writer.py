@@ -174,6 +174,9 @@ class Writer:
             places = verdict.skipped.union(*skipped).difference(reject.place for reject in rejects)
             counts.skipped = sum(place <= cutoff for place in places)
         counts.loaded = counts.read - counts.skipped - counts.rejected
+        if self._stage.steps and self._stage.steps[0].follows:
+            # An import counts the records of its files, and these are only counted where they fail.
+            counts = Counts(read=counts.rejected, rejected=counts.rejected)
         counts.written = self._documents - sum(map(len, verdict.withdrawn.values())) + verdict.overwritten
         counts.replaced = verdict.replaced
         return counts

@@ -51,7 +51,7 @@ def _content(
         for leg, tally in legs
         if (inputs := [item for item in leg.inputs if item[0] in span])
     ]
-    if job.request.kind == "run" or job.request.single:
+    if legs[0][1].selects or job.request.single:
         batch |= results[0] | {"writeTimeStamp": trail.written, "writeTrnxID": str(trail.number)}
     else:
         times = {"stepStartDateTime": trail.started, "stepEndDateTime": trail.ended}

@@ -85,6 +85,8 @@ class Tally(Struct, rename="camel"):
     provenance: str
     remembers: bool
     """The items that it processes are kept for excludeAlreadyProcessed."""
+    selects: bool = False
+    """It is a stage of its own, as in a batch flow."""
     entered: int = 0
     failed: int = 0
     batches: int = 0
@@ -134,16 +136,15 @@ class Job(Struct, rename="camel"):
     def tally_of(self, reject: Reject) -> Tally | None:
         """In a batch flow a record that cannot be read fails its ingestion step."""
         source = source_of(reject.place)
-        if self.request.kind == "run":
-            return next((t for t in self.tallies if any(first <= source <= last for first, last in t.sources)), None)
-        return next((tally for tally in self.tallies if tally.name == reject.step), None)
+        own = (tally for tally in self.tallies if any(first <= source <= last for first, last in tally.sources))
+        return next(own, None) or next((tally for tally in self.tallies if tally.name == reject.step), None)
 
     def forget(self, reject: Reject) -> None:
         """A retried record is counted again in each step that it enters."""
         self.counts.add(Counts(read=-1, rejected=-1))
         if failed := self.tally_of(reject):
             failed.failed -= 1
-            for tally in [failed] if self.request.kind == "run" else self.tallies[: self.tallies.index(failed) + 1]:
+            for tally in [failed] if failed.selects else self.tallies[: self.tallies.index(failed) + 1]:
                 tally.entered -= 1
 
     def final_status(self) -> str:

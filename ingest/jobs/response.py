@@ -18,7 +18,7 @@ def database_alias(name: str) -> str:
 def response(job: Job, history: History) -> dict[str, Any]:
     steps = {}
     for tally in job.tallies:
-        if job.request.kind == "run" and not tally.started:
+        if tally.selects and not tally.started:
             break
         if tally.type != "transform":
             steps[tally.number] = _step_response(job, tally, history)

@@ -35,6 +35,10 @@ BUILT_IN = {
     "default-ingestion": _definition(
         "ingestion", targetDatabase="staging", collections=["default-ingestion"], provenanceGranularityLevel="coarse"
     ),
+    "entity-services-mapping": _definition("mapping", collections=["default-mapping", "mdm-content"]),
+    "default-mapping": _definition("mapping", collections=["default-mapping", "mdm-content"]),
+    "default-matching": _definition("matching", sourceDatabase="final", collections=["mastering-summary"]),
+    "default-merging": _definition("merging", sourceDatabase="final", collections=["default-merging", "mastered"]),
 }
 
 DEFAULT_FLOW_DATA = {
@@ -43,9 +47,11 @@ DEFAULT_FLOW_DATA = {
 }
 
 
-def step_file_defaults(type: str, name: str) -> dict[str, Any]:
+def step_file_defaults(type: str, name: str, entity: str) -> dict[str, Any]:
     """What Data Hub adds to a step file when it first deploys it."""
     defaults: dict[str, Any] = {"collections": [name], "permissions": DEFAULT_PERMISSIONS}
+    if type in ("mapping", "matching", "merging"):
+        defaults["collections"] = [] if type == "merging" else [name, entity.rpartition("/")[2]]
     if type == "ingestion":
         defaults["headers"] = {"sources": [{"name": name}], "createdOn": "currentDateTime", "createdBy": "currentUser"}
     return defaults

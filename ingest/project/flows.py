@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ingest.errors import UsageError, choices
 from ingest.model import Permission
-from ingest.project import definitions
+from ingest.project import definitions, entities
 from ingest.project.artifacts import STEP_TYPES, Artifact, Project, parse_options
 from ingest.stores.hub import FINAL, JOBS, STAGING, database_name
 
@@ -65,6 +65,9 @@ class Step(Struct):
     source: str = STAGING
     source_module: str | None = None
     extensions: list[Extension] = []
+    models: dict[str, entities.Model] = {}
+    follows: str | None = None
+    """In an import, a step that has to wait for all records reads what this earlier one wrote in the same job."""
 
     @property
     def id(self) -> str:
@@ -72,7 +75,11 @@ class Step(Struct):
 
     @property
     def runs_modules(self) -> bool:
-        return bool(self.module or self.extensions or self.source_module)
+        return bool(self.module or self.extensions or self.source_module) or self.type != "ingestion"
+
+    @property
+    def sees_all(self) -> bool:
+        return self.type in ("matching", "merging") and not self.module
 
     def inline(self) -> dict[str, Any]:
         """As Data Hub shows a step in its Batch documents."""
@@ -168,7 +175,7 @@ class Flow:
             raise UsageError(f"step {name!r} has the unknown type {type!r}", choices(type, STEP_TYPES), file)
         defined, of_flow = table(definition.data, "options"), table(self.data, "options")
         if referenced:
-            defaults = definitions.step_file_defaults(type, name)
+            defaults = definitions.step_file_defaults(type, name, str(own.get("targetEntityType") or ""))
             own.setdefault("collections", defaults.pop("collections"))
             defined = defaults | defined
         specific = table(table(runtime, "stepOptions"), number)
@@ -188,7 +195,10 @@ class Flow:
         module_path = module_path or get(definition.data, "modulePath", str, "")
         located = table(definition.data, "fileLocations") | locations | table(given, "fileLocations")
         located |= {key: given[key] for key in _LOCATIONS & given.keys()}
+        built_in = type in ("mapping", "matching", "merging") and not module_path
+        models = entities.resolve(self.project, type, options, file) if built_in else {}
         return Step(
+            models=models,
             number=number,
             name=name,
             type=type,
@@ -203,7 +213,7 @@ class Flow:
             quality=get(options, "quality", int, None),
             database=target_database(options.get("targetDatabase") or (STAGING if type == "ingestion" else FINAL)),
             writes=get(options, "writeStepOutput", bool, True),
-            batch_size=number_of("batchSize") or 100,
+            batch_size=number_of("batchSize") or (1 if type == "merging" else 100),
             threads=number_of("threadCount"),
             source=database_name(options.get("sourceDatabase") or STAGING),
             source_module=module_file(self.project.root, query)

@@ -94,17 +94,21 @@ def forget() -> None:
         del sys.modules[name]
 
 
-def load(file: str, project: str, function: str, used_by: str, takes: str = "") -> Callable[..., Any]:
-    if not os.path.isfile(file):
-        raise UsageError(f"the module of {used_by} is missing", f"create {file} with a function {function}()")
+def load_module(file: str, project: str) -> ModuleType:
     try:
-        module = importlib.import_module(_name(file, project))
+        return importlib.import_module(_name(file, project))
     except SyntaxError as error:
         raise UsageError(f"SyntaxError: {error.msg}", "correct the module", error.filename, error.lineno) from None
     except BaseException as error:
         frames = user_frames(error)
         where = (frames[-1].filename, frames[-1].lineno) if frames else (file, None)
         raise UsageError(f"loading the module raised {describe(error)}", "correct the module", *where) from None
+
+
+def load(file: str, project: str, function: str, used_by: str, takes: str = "") -> Callable[..., Any]:
+    if not os.path.isfile(file):
+        raise UsageError(f"the module of {used_by} is missing", f"create {file} with a function {function}()")
+    module = load_module(file, project)
     found: Callable[..., Any] | None = getattr(module, function, None)
     if not callable(found):
         raise UsageError(f"the module of {used_by} has no function {function}()", f"define {function}() in it", file)

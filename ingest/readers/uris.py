@@ -160,10 +160,14 @@ def _from_source(
     start = percent_encode(start)
     if numbers is None:
         return [start]
-    # Data Hub draws a random UUID. This one is the same on a rerun, and another for another version of the file.
     seed = f"{source.name}\0{digest}\0".encode()
-    hashes = (xxhash.xxh3_128_hexdigest(b"%b%d" % (seed, number)) for number in numbers)
-    return [f"{start}{h[:8]}-{h[8:12]}-8{h[13:16]}-a{h[17:20]}-{h[20:]}{suffix}" for h in hashes]
+    return [f"{start}{derived_uuid(b'%b%d' % (seed, number))}{suffix}" for number in numbers]
+
+
+def derived_uuid(seed: bytes) -> str:
+    """Where Data Hub draws a random one. This one is the same on a rerun, which then adds nothing."""
+    h = xxhash.xxh3_128_hexdigest(seed)
+    return f"{h[:8]}-{h[8:12]}-8{h[13:16]}-a{h[17:20]}-{h[20:]}"
 
 
 def _from_fields(parts: list[str], records: Records) -> list[str]:

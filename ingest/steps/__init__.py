@@ -35,6 +35,13 @@ class Processed(Struct):
     provenance: dict[str, Any] = {}
 
 
+_KINDS = {
+    "custom": "custom",
+    "ingestion": "ingestion",
+    "mapping": "mapping",
+    "matching": "mastering.matching",
+    "merging": "mastering.merging",
+}
 Witness = Callable[[int], None]
 """Told each record's place before users' code gets it, so that a crash can be traced to its record."""
 
@@ -46,8 +53,10 @@ class Processor(Protocol):
 
 def processor(step: Step, setting: Setting) -> Processor:
     """Raises UsageError for a step that cannot run."""
-    kind = "custom" if step.module else step.type
-    if kind not in ("custom", "ingestion"):
-        raise UsageError(f"step {step.name!r} is a {kind} step, which cannot run here", "leave it out with --steps")
+    kind = _KINDS.get("custom" if step.module else step.type)
+    if kind is None:
+        raise UsageError(
+            f"step {step.name!r} is a mastering step", "split it into a matching and a merging step", step.file
+        )
     made: Processor = importlib.import_module(f"ingest.steps.{kind}").make(step, setting)
     return made

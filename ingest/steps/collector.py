@@ -22,6 +22,10 @@ Encoded = tuple[Batch, str, Any]
 """The batch that a document belongs in, its URI and its body."""
 
 
+class Xml(str):
+    """Markup that a built-in step wrote, and that needs no parsing."""
+
+
 class Collector:
     def __init__(self) -> None:
         self._batches: dict[tuple[Any, ...], Batch] = {}
@@ -58,6 +62,8 @@ class Collector:
 
     def _context(self, given: Any, base: Context) -> Context:
         """Equal contexts become one object, so that their documents share a batch."""
+        if type(given) is Context:
+            return self._contexts.setdefault(jsontext.dump(given), given)
         if type(given) is ContentContext:
             fields = given.collections, given.metadata, given.permissions, given.quality, given.properties
         else:
@@ -85,6 +91,8 @@ def _encode(value: Any, content: Content) -> tuple[Format, Any]:
             if len(text) > 2 * jsontext.MAX_DEPTH:
                 jsontext.check_depth(text.encode())
             return "json", text
+        if type(value) is Xml:
+            return "xml", str.__str__(value)
         was_scalar = content._batch and content._batch.format == "json" and not content._batch.head
         if was_scalar and content._body[0] == ("n" if value is None else '"' if isinstance(value, str) else ""):
             return "json", jsontext.encode(value)

@@ -1,21 +1,27 @@
 """Runs a sample through the steps, writes nothing, and compares the result with the last good one."""
 
+import contextlib
+import tempfile
 from typing import Any
 
 from msgspec import structs
 
 from ingest.engine import selection
+from ingest.engine.observer import Observer
 from ingest.engine.pool import Pool
+from ingest.engine.realtime import run_task
 from ingest.engine.repeats import Added, judge
 from ingest.engine.stage import Stage, import_stage
 from ingest.engine.worker import Outcome, describe, read_task
-from ingest.engine.writer import END
+from ingest.engine.writer import END, Session
 from ingest.errors import IngestError
-from ingest.jobs.job import Request, new_job
+from ingest.jobs.history import History
+from ingest.jobs.job import Counts, Request, new_job
 from ingest.model import DELETED, Reject
 from ingest.readers import stored
 from ingest.readers.pieces import Piece
 from ingest.readers.sources import Source
+from ingest.stores import Scope
 from ingest.stores.hub import Hub
 from ingest.stores.memory import Held, MemoryStore
 from ingest.watch import sample
@@ -50,8 +56,11 @@ class Preview:
         self._resample(stage, pool, report)
         if not self._sample:
             report.notes.append("there are no records to run on")
-        outcomes = [done[1] for done in pool.map(stage, iter([[*self._sample]]), self._scratch) if done]
-        documents, report.rejects = self._settle(stage, outcomes)
+        if stage.followers and self._sample:
+            documents, report.rejects = self._in_throwaway_hub(stage, pool)
+        else:
+            outcomes = [done[1] for done in pool.map(stage, iter([[*self._sample]]), self._scratch) if done]
+            documents, report.rejects = self._settle(stage, outcomes)
         report.records, report.rejected = sum(len(piece.places) for piece in self._sample), len(report.rejects)
         if report.rejected and report.rejected == report.records:
             report.errors.append(IngestError(f"every record was rejected; the first: {report.rejects[0].reason}"))
@@ -77,6 +86,18 @@ class Preview:
             self._sample, self._sampled_by = sample.spread(list(walk), stage.reading, self._limit), key
             notes = {piece.source.file: piece.findings.notes for piece in self._sample if piece.findings}
             report.notes += [f"{file}: {note}" for file, found in notes.items() for note in found][:10]
+
+    def _in_throwaway_hub(self, stage: Stage, pool: Pool) -> tuple[_Documents, list[Reject]]:
+        """Matching and merging read what the steps before them have stored."""
+        job = structs.replace(self._job, counts=Counts())
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder, Hub(folder) as hub:
+            hub.create()
+            for follower in stage.followers:
+                follower.setting.hub = hub.path
+            with contextlib.closing(History(hub)) as history:
+                run_task(Session(job, hub, history, Observer(), Counts()), stage, pool, self._sample)
+                found = ((name, document) for name in hub.databases() for document in hub.read(name).documents(Scope()))
+                return {(name, d.uri): Held(d, "", 0) for name, d in found}, list(history.rejects(job.key))
 
     def _settle(self, stage: Stage, outcomes: list[Outcome]) -> tuple[_Documents, list[Reject]]:
         """Repeated URIs are judged as an import would judge them."""
