@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Self, TypedDict, Unpack
+from decimal import Decimal
+from typing import Any, Literal, Self, TypedDict, Unpack, get_args
 
+import msgspec
 from msgspec import structs
 
 from ingest.engine.databases import readable
@@ -16,7 +18,7 @@ from ingest.errors import BadRecord, UsageError, choices
 from ingest.jobs.history import History
 from ingest.jobs.job import Job, Policy, Request, new_job
 from ingest.model import Document, Reject
-from ingest.project.flows import target_database
+from ingest.project.flows import names, target_database
 from ingest.query import model, query_of
 from ingest.readers.options import InputFormat, Reading
 from ingest.steps import access
@@ -80,11 +82,20 @@ def run_flow(flow: str, **options: Unpack[Options]) -> Summary:
 
 
 def _submit(given: dict[str, Any], **fixed: Any) -> Summary:
-    hub = open_hub(given.get("project", "."), given.pop("hub", None), given.pop("store", None))
+    if (store := given.pop("store", None)) not in (None, *get_args(StoreName)):
+        raise UsageError(f"there is no store {store!r}", choices(str(store), get_args(StoreName)))
+    hub = open_hub(given.get("project", "."), given.pop("hub", None), store)
     given |= {key: os.path.abspath(given[key]) for key in ("project", "transform_module") if key in given}
-    given |= {"steps": list(map(str, given["steps"]))} if "steps" in given else {}
-    reading = Reading(**{key: given.pop(key) for key in Reading.__struct_fields__ if key in given})
-    return submit(Request(reading=reading, **given, **fixed), hub, Observer())
+    for key in given.keys() & {"steps", "collections", "columns"}:
+        given[key] = names(given[key] if isinstance(given[key], str) else list(map(str, given[key])))
+    try:
+        reading = Reading(**{key: given.pop(key) for key in Reading.__struct_fields__ if key in given})
+        request = msgspec.convert(
+            msgspec.to_builtins(Request(reading=reading, **given, **fixed), builtin_types=[Decimal]), Request
+        )
+    except (TypeError, AttributeError, msgspec.ValidationError) as error:
+        raise UsageError(f"an option is invalid: {error}", "see docs/python.md") from None
+    return submit(request, hub, Observer())
 
 
 def submit(request: Request, hub: Hub, observer: Observer) -> Summary:

@@ -43,12 +43,16 @@ def parse(data: bytes) -> Element:
         raise BadRecord(f"invalid XML: {cause}", fix, line=(error.lineno or 1) + skipped) from None
 
 
+def serialize_inner(element: Element) -> str:
+    return etree.tostring(element, encoding=str, with_tail=False)
+
+
 def serialize(element: Element) -> str:
     """The element; for a root, with the comments and processing instructions around it."""
     nodes = [element]
     if element.getparent() is None:
         nodes = [*reversed(list(element.itersiblings(preceding=True))), element, *element.itersiblings()]
-    return "".join([etree.tostring(node, encoding="unicode", with_tail=False) for node in nodes])
+    return "".join(map(serialize_inner, nodes))
 
 
 def local_name(name: Any) -> str:
@@ -56,6 +60,8 @@ def local_name(name: Any) -> str:
 
 
 def indented(text: str) -> str:
+    """White space between words would change the text, so mixed content stays as it is."""
     element = parse(text.encode())
-    etree.indent(element)
+    if "xml:space" not in text and not element.xpath("boolean(//*[*][text()[normalize-space()]])"):
+        etree.indent(element)
     return serialize(element)

@@ -266,6 +266,8 @@ def test_a_prefix_or_replacement_makes_data_hubs_uris(cli, rows):
     cli.load("in", "--flow", "f", "--steps", 2)
     assert sorted(cli.contents(), key=len)[:2] == ["/p/my%20doc.json", "/r/in/my%20doc.json"]
     assert len(cli.contents()) == 5
+    cli.load(cli.write("a.csv", "id\n1\n2\n3\n4\n"), "--flow", "f", "--steps", 1)
+    assert len(cli.contents()) == 6
 
 
 def test_a_repeat_in_one_step_keeps_its_record_out_of_later_steps(cli):

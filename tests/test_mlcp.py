@@ -236,6 +236,8 @@ def test_batch_and_transaction_size(cli):
         ("export -output_file_path o -query_filter <word-query/>", "wordQuery"),
         ("export -output_file_path o -collection_filter a -directory_filter /", "only one"),
         ("copy", "onto itself"),
+        ("export o -query_filter=", "is empty"),
+        ("delete --directory= --yes", "is empty"),
     ],
 )
 def test_what_cannot_be_done_is_refused_by_name(cli, line, message):
@@ -435,3 +437,22 @@ def test_delete_shows_the_count_and_asks(cli, store):
     cli("delete", "--query", "cts.jsonPropertyValueQuery('id', '3')", "--yes", code=0)
     assert list(cli.contents()) == ["/4"]
     assert cli.load(*options)["loaded"] == 4
+
+
+def test_a_copy_can_be_retried(cli, filled):
+    cli.summary(
+        "copy",
+        "--to-database",
+        "c",
+        "--transform-module",
+        cli.module("t", "def transform(c, _):\n    return c if c.uri != 't' else None"),
+        code=1,
+    )
+    cli.module("t", "def transform(c, _):\n    return c")
+    assert counts(cli.summary("retry")) == (1, 0, 0)
+    assert cli.documents("c") == filled
+
+
+def test_indenting_leaves_mixed_content_alone(cli):
+    cli.load(cli.write("a.xml", text := "<p><b>un</b><i>able</i> x</p>"))
+    assert cli("get", "/a.xml", "--pretty").stdout == text + "\n"

@@ -76,6 +76,9 @@ def test_the_python_api(cli):
             None,
             1,
         )
+    for wrong in ({"store": "tiny"}, {"on_duplicate": "lats"}, {"nonsense": 1}):
+        with pytest.raises(ingest.IngestError):
+            ingest.import_files("a.csv", hub="new", **wrong)
     with pytest.raises(ingest.IngestError, match="no flow"):
         ingest.run_flow("nope")
 

@@ -99,7 +99,16 @@ def xml_file(chance, bad=()):
     return "a.xml", ["<all><group>", *items, "</group></all>"], plain
 
 
-MAKERS = [table_file, lines_file, array_file, xml_file]
+def flat_xml_file(chance, bad=()):
+    texts = [f'<r a="{n}"><b>{n}</b>{chance.choice(["", "<c/>"])}</r>' for n in range(chance.randrange(20, 60))]
+    return (
+        "a.xml",
+        ["<all>", *(xml.replace("<b>", "<b>&", n in bad) + "\n" for n, xml in enumerate(texts, 1)), "</all>"],
+        texts,
+    )
+
+
+MAKERS = [flat_xml_file, table_file, lines_file, array_file, xml_file]
 
 
 @pytest.mark.parametrize("make", MAKERS)
@@ -109,9 +118,7 @@ def test_random_files_load_as_written_at_any_piece_size_and_worker_count(cli, ma
     bad = set(chance.sample(range(3, 20), chance.randrange(3)))
     name, parts, values = make(chance, bad)
     path = cli.write(name, "".join(parts).encode(chance.choice(["utf-8", "utf-8-sig", "utf-16"])))
-    expected = {
-        f"/{name}/{n}.{'xml' if make is xml_file else 'json'}": v for n, v in enumerate(values, 1) if n not in bad
-    }
+    expected = {f"/{name}/{n}.{'xml' if 'xml' in name else 'json'}": v for n, v in enumerate(values, 1) if n not in bad}
     lines = [len(("".join(parts[:n]) + ".").encode().splitlines()) for n in sorted(bad)]
     for run, size in enumerate([1 << 20, chance.randrange(1, 40), chance.randrange(40, 900)]):
         options = ["--piece-size", size, "--workers", chance.randrange(1, 4), "--record", "r", "--database", f"d{run}"]
@@ -162,5 +169,5 @@ def test_mangled_files_are_cut_the_same_way_at_any_piece_size(tmp_path, make):
         whole = read(path, 1 << 20)
         assert [place for place, _ in whole] == list(range(1, len(whole) + 1)), seed
         for body in filter(None, (body for _, body in whole)):
-            etree.fromstring(body) if make is xml_file else json.loads(body)
+            etree.fromstring(body) if name == "a.xml" else json.loads(body)
         assert read(path, chance.randrange(1, 300)) == whole, seed

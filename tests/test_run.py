@@ -483,3 +483,12 @@ def test_the_ingestion_steps_of_reference_entity_model(cli, outside, flow):
     assert json.loads(cli("run", f"Curate{flow}", "--steps", 1, "--json", code=0).stdout)["stepResponses"]["1"][
         "totalEvents"
     ]
+
+
+def test_a_deletion_never_cancels_another_records_write(cli, store):
+    seed(cli, 3, "--store", store)
+    move = "def main(c, o):\n    return [{'uri': f\"/{c.value['n'] + o['by']}\", 'value': c.value}, {'uri': c.uri, '$delete': True}]"
+    for by, expected in ((1, [2, 3, 4]), (-1, [0, 1, 2])):
+        cli.flow(custom(cli, move, targetDatabase="staging", collections=["raw"], by=by))
+        run(cli)
+        assert cli.contents() == {f"/{uri}": {"n": n} for n, uri in enumerate(expected, 1)}

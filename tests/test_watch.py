@@ -7,13 +7,14 @@ import queue
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 from tests.conftest import wait_for
 from tests.test_faults import group
-from tests.test_serve import serve  # noqa: F401
+from tests.test_serve import RUNNER, serve  # noqa: F401
 
 STEP = "import helper\ndef main(c, o):\n    c.value['v'] = helper.V if c.value['id'] in {} else 0\n    return c\n"
 
@@ -200,3 +201,15 @@ def test_serve_keeps_the_last_good_code(cli, serve):  # noqa: F811
     assert "SyntaxError" in server.process.stderr.readline()
     server.run("/a")
     assert cli.contents("final") == {"/a": "second"}
+
+
+def test_a_save_frees_a_server_from_an_endless_step(cli, serve):  # noqa: F811
+    cli.module("s", "def main(c, o):\n    open('entered', 'w').close()\n    while True: pass")
+    server = serve("--watch")
+    with ThreadPoolExecutor() as pool:
+        stuck = pool.submit(server.send, "POST", RUNNER, {"flowName": "f", "content": {"uri": "/a", "value": {}}})
+        wait_for(lambda: os.path.exists("entered"))
+        cli.module("s", "def main(c, o):\n    return c")
+        assert stuck.result()[0] == 500
+    assert "reloaded" in server.process.stderr.readline()
+    assert server.run("/a")["jobStatus"] == "finished"

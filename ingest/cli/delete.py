@@ -27,6 +27,8 @@ def command(uris: tuple[str, ...], **values: Any) -> None:
 
     def confirm(count: int) -> None:
         say(f"{plural(count, 'document')} in {name} will be deleted.")
+        if count < len(set(uris)):
+            say(f"{plural(len(set(uris)) - count, 'URI')} of those named will not be: not there, or filtered out.")
         if not values["yes"]:
             click.echo("Go on? [y/N] ", err=True, nl=False)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):

@@ -22,6 +22,8 @@ filters = options.together(
 
 def selection_of(values: Values, hub: Hub) -> Selection:
     """MLCP's filters narrow ours."""
+    if "" in (*values["collection"], *values["directory"]):
+        raise UsageError("--collection or --directory is empty", "name one, or leave the option out")
     found = Selection(hub.path, database_name(values["database"] or STAGING))
     found.collections, found.directories, found.query = (
         list(values["collection"]),

@@ -53,7 +53,9 @@ def command(host: str, port: int, token: str | None, max_body: int, **values: An
         config = uvicorn.Config(
             routes, log_level="warning", lifespan="off", server_header=False, timeout_graceful_shutdown=3
         )
-        uvicorn.Server(config).run([listener])
+        server = uvicorn.Server(config)
+        service.closing = lambda: server.should_exit
+        server.run([listener])
 
 
 def _reload(service: Service, watcher: Watcher) -> None:

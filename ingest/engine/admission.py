@@ -19,7 +19,7 @@ from ingest.stores.hub import Hub
 class Admission:
     def __init__(self, session: Session, stage: Stage, other: Hub | None = None) -> None:
         """`other` is the hub to judge by, if not the session's."""
-        self._job, self._stage = session.job, stage
+        self._job, self._stage, self._lock = session.job, stage, session.lock
         self._hub, self._history = (other, History(other)) if other else (session.hub, session.history)
         if other:
             other.closing.callback(self._history.close)
@@ -33,6 +33,10 @@ class Admission:
         """A piece that stands for the whole source, if it is not to be read."""
         if source.stored or not (self._incremental or self._has_versions):
             return None
+        with self._lock:
+            return self._judge(source)
+
+    def _judge(self, source: Source) -> Piece | None:
         digest = functools.cache(lambda: digest_of(source, self._stage.reading))
         if self._incremental and (last := self._last_load(source)) and last[2].digest == digest():
             return self._unchanged(source, *last)

@@ -9,8 +9,7 @@ import os
 import signal
 import struct
 import sys
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ingest.engine.parcels import Parcel
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Done = tuple[Parcel[Task], Outcome]
+# Tasks under way. They wait on disk, and there are enough to keep the workers busy through a commit.
+_AHEAD = 64
 _IDLE_SECONDS = 0.05
 _WITNESS = struct.Struct("qq")
 _runners: dict[str, Runner] = {}
@@ -83,6 +84,9 @@ def start_worker() -> None:
     # Standard output carries the command's result, so what modules print goes beside the messages.
     os.dup2(2, 1)
     sys.stdout = sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+    if hasattr(os, "nice"):
+        # The one writer is what a job waits for, so it gets a core first.
+        os.nice(3)
     # A piece's objects form no cycles, and the collector would walk them again and again.
     gc.set_threshold(100_000)
 
@@ -187,7 +191,7 @@ class Pool:
             self.call(_check, stage)
         self._may_fork = False
 
-    def map(self, stage: Stage, tasks: Iterator[Task], scratch: str) -> Iterator[Done | None]:
+    def map(self, stage: Stage, tasks: Iterator[Task], scratch: str) -> Generator[Done | None, None, None]:
         """Yields None now and then while it waits, so that the writer can commit what it has."""
         if not self._workers or (self._idle and not stage.runs_modules):
             runner = Runner(stage)
@@ -195,25 +199,27 @@ class Pool:
             return
         from concurrent.futures import BrokenExecutor
 
+        from ingest.engine.feeder import Feeder
+
         submit = functools.partial(self.start, _work, stage)
-        waiting: deque[Parcel[Task]] = deque()
-        futures: deque[Future[Parcel[Outcome]]] = deque()
-        while True:
-            try:
-                while len(waiting) < 4 * self._workers and (task := next(tasks, None)):
-                    waiting.append(Parcel(task, scratch))
-                    futures.append(submit(waiting[-1], scratch, {}, None))
-                if not waiting:
-                    return
-                while not self._is_done(futures[0]):
+        with Feeder(
+            tasks, scratch, lambda task: submit(task, scratch, {}, None), max(_AHEAD, 4 * self._workers)
+        ) as feeder:
+            for sent in feeder:
+                if sent is None:
+                    self.while_waiting()
                     yield None
-                outcome = futures.popleft().result()
-                yield waiting.popleft(), _unpack(outcome)
-            except BrokenExecutor:
-                self.stop()
-                futures.clear()
-                while waiting:
-                    yield waiting[0], _unpack(self._rescue(submit, waiting.popleft(), scratch))
+                    continue
+                task, future = sent
+                while future and not self._is_done(future):
+                    yield None
+                if future and not isinstance(future.exception(), BrokenExecutor):
+                    yield task, _unpack(future.result())
+                    continue
+                with feeder.paused() as others:
+                    self.stop()
+                    for lost in (task, *others):
+                        yield lost, _unpack(self._rescue(submit, lost, scratch))
 
     def _rescue(
         self, submit: Callable[..., Future[Parcel[Outcome]]], task: Parcel[Task], scratch: str

@@ -18,7 +18,7 @@ from ingest.engine.session import tallies
 from ingest.engine.stage import Stage, import_stage
 from ingest.engine.worker import Outcome
 from ingest.engine.writer import Session, Stopped, Writer
-from ingest.errors import UsageError
+from ingest.errors import IngestError, UsageError
 from ingest.jobs.history import History
 from ingest.jobs.job import Counts, Job, Request, new_job, now
 from ingest.jobs.response import response
@@ -31,6 +31,7 @@ from ingest.stores import Readable
 from ingest.stores.hub import Hub
 
 T = TypeVar("T")
+_GRACE_SECONDS = 2
 
 
 class Reply(Struct):
@@ -44,8 +45,12 @@ class Service:
     def __init__(self, root: str, hub: Hub) -> None:
         self._root, self._hub = root, hub
         self._lock = threading.Lock()
+        self._superseded = False
+        self.closing: Callable[[], bool] = bool
+        """Whether the server is shutting down."""
         self._stack = contextlib.ExitStack()
         self.project, self._pool, self.problems = self._load(Pool(1, may_fork=False))
+        self._pool.while_waiting = self._give_up_if_asked
         self._stack.callback(lambda: self._pool.stop())
         try:
             hub.create()
@@ -74,13 +79,22 @@ class Service:
         except BaseException:
             pool.stop()
             raise
-        pool.while_waiting = int
+        pool.while_waiting = self._give_up_if_asked
         known = {str(problem) for problem in self.problems}
         if not (new := [problem for problem in problems if str(problem) not in known]):
-            with self._lock:
-                self.project, self._pool, self.problems, pool = project, pool, problems, self._pool
+            # A request gets a moment to end on the old code. If it does not, the save may be the fix for its loop.
+            if not self._lock.acquire(timeout=_GRACE_SECONDS):
+                self._superseded = True
+                self._lock.acquire()
+            self.project, self._pool, self.problems, pool = project, pool, problems, self._pool
+            self._superseded = False
+            self._lock.release()
         pool.stop()
         return new
+
+    def _give_up_if_asked(self) -> None:
+        if self._superseded or self.closing():
+            raise IngestError("the run was cancelled, as the server reloads or stops", "send it again")
 
     def close(self) -> None:
         self._stack.close()
@@ -96,6 +110,8 @@ class Service:
             try:
                 return self._run(new_job(request), batches)
             except BaseException:
+                if self._superseded or self.closing():
+                    self._pool.stop()
                 self._hub.close()
                 raise
 

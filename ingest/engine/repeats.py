@@ -7,9 +7,10 @@ from itertools import groupby
 
 from msgspec import Struct
 
+from ingest.engine.worker import Shipment
 from ingest.errors import where
 from ingest.jobs.job import Policy
-from ingest.model import Reject, record_of
+from ingest.model import DELETED, Reject, record_of
 from ingest.stores import Claim
 
 _REPEAT = "duplicate URI"
@@ -25,6 +26,15 @@ class Added(Struct):
     first: int
     places: Sequence[int]
     forced: bool
+    deletes: bool
+
+
+def as_added(shipment: Shipment, first: int) -> Added:
+    batch = shipment.delivery.batch
+    deletes = DELETED in batch.context.collections
+    return Added(
+        shipment.database, shipment.order, shipment.delivery.step, first, batch.places, shipment.forced, deletes
+    )
 
 
 class Verdict(Struct):
@@ -48,12 +58,14 @@ def judge(contests: Contests, added: list[Added], policy: Policy, done: int, cut
                     wants[database, claim.number] = uri, claim
                 elif claim.place <= done:
                     holders[database, uri] = claim
+    deleters: set[tuple[str, int | None]] = set()
     places = sorted({claim.place for _, claim in wants.values() if claim.place <= cutoff})
     documents = _documents(added, places)
     for place in places:
         own = sorted(documents[place], key=lambda document: document[0].order)
         for order, group in groupby(own, key=lambda document: document[0].order):
             wanted = [(batch, *wants[key]) for batch, number in group if (key := (batch.database, number)) in wants]
+            wanted = [want for want in wanted if not _gives_way(*want, holders, deleters, verdict)]
             rivals = [(batch, uri, claim, holders.get((batch.database, uri))) for batch, uri, claim in wanted]
             if policy == "reject" and (reject := next(filter(None, (_reject(*rival) for rival in rivals)), None)):
                 verdict.rejects.append(reject)
@@ -65,13 +77,39 @@ def judge(contests: Contests, added: list[Added], policy: Policy, done: int, cut
                 if _wins(claim, holder, policy, batch, verdict):
                     holders[batch.database, uri] = claim
         else:
-            last = [(batch, number) for batch, number in own if batch.order == own[-1][0].order and not batch.forced]
+            last = [
+                (batch, number)
+                for batch, number in own
+                if batch.order == own[-1][0].order and not (batch.forced or batch.deletes)
+            ]
             if last and all(number in verdict.withdrawn[batch.database] for batch, number in last):
                 verdict.skipped.add(place)
     for batch in added:
         start = batch.first + bisect_right(batch.places, cutoff)
         verdict.withdrawn[batch.database].update(range(start, batch.first + len(batch.places)))
     return verdict
+
+
+def _gives_way(
+    batch: Added,
+    uri: str,
+    claim: Claim,
+    holders: dict[tuple[str, str], Claim],
+    deleters: set[tuple[str, int | None]],
+    verdict: Verdict,
+) -> bool:
+    """A deletion is for what was there before the stage, and never cancels another record's write."""
+    holder = holders.get((batch.database, uri))
+    if batch.deletes:
+        deleters.add((batch.database, claim.number))
+    if not holder or holder.place == claim.place:
+        return False
+    loser = claim if batch.deletes else holder if (batch.database, holder.number) in deleters else None
+    if loser and loser.number is not None:
+        verdict.withdrawn[batch.database].add(loser.number)
+    if loser is holder:
+        del holders[batch.database, uri]
+    return batch.deletes
 
 
 def is_repeat(reject: Reject) -> bool:

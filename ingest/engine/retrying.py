@@ -9,6 +9,7 @@ from itertools import takewhile
 from msgspec import structs
 
 from ingest.engine.admission import Admission
+from ingest.engine.databases import readable
 from ingest.engine.observer import Observer
 from ingest.engine.pool import Pool
 from ingest.engine.repeats import is_repeat
@@ -16,12 +17,15 @@ from ingest.engine.session import Summary, load, sitting, workers_for
 from ingest.engine.stage import Stage, fingerprint, import_stage
 from ingest.engine.writer import Session
 from ingest.jobs.history import Progress
-from ingest.jobs.job import Counts, Job
+from ingest.jobs.job import Counts, Job, Selection
 from ingest.model import LAST_RECORD, Reject, record_of, source_of
+from ingest.project.flows import Step
+from ingest.readers import stored
 from ingest.readers.options import Reading
 from ingest.readers.pieces import Piece, digest_of, parse, pieces
 from ingest.readers.sources import STDIN, Source
 from ingest.readers.walk import Walk
+from ingest.stores import Readable, Scope
 from ingest.stores.hub import Hub
 
 _TYPICAL_RECORD = 200
@@ -38,7 +42,10 @@ def retry_import(job: Job, hub: Hub, observer: Observer, reread: bool) -> Summar
         with sitting(job, hub, observer, pool, retrying=True) as session:
             rejected = session.history.rejected_sources(job)
             own = [number for number in rejected if session.history.source(job, number)[0].step is None]
-            retry_files(session, stage, pool, own, reread)
+            if job.request.selection:
+                _retry_copy(session, stage, pool, job.request.selection)
+            else:
+                retry_files(session, stage, pool, own, reread)
             if stage.followers and job.complete and (session.counts.written or own != rejected):
                 from ingest.engine.running import run_again
 
@@ -145,3 +152,29 @@ def _is_edit(old: bytes, new: bytes) -> bool:
     """Whether they differ in one spot only."""
     same = sum(len(list(takewhile(bool, map(operator.eq, old[::way], new[::way])))) for way in (1, -1))
     return bool(old and new) and same >= 0.6 * min(len(old), len(new))
+
+
+def rejected_items(session: Session, source: Source, database: Readable, step: Step | None) -> Iterator[Piece]:
+    """Stored documents as they are today. `step` is the one that selected them, if it is not a copy."""
+    from ingest.engine import selection
+
+    scripted = step and (step.source_module or step.option("sourceQueryIsScript", bool, False))
+    for reject in list(session.history.rejects(session.job.key, source.number)):
+        piece, item = Piece(source, record_of(reject.place)), reject.uri or ""
+        today = next(database.documents(Scope(uris=[item])), None)
+        if today or scripted:
+            [batch] = selection.by_items([item], database)
+            if today and step and reject.raw and (today.origin.job, today.origin.step) == (session.job.id, step.name):
+                # Another record's output has taken its URI, so the reject holds the only copy.
+                batch.bodies = [reject.raw.decode()]
+            piece.cut = stored.pack(list(selection.as_input([batch], step)) if step else [batch])
+        else:
+            piece.unchanged = 1
+            session.observer.note(None, f"{item} is no longer there, so it is skipped")
+        yield piece
+
+
+def _retry_copy(session: Session, stage: Stage, pool: Pool, origin: Selection) -> None:
+    with Hub(origin.hub) as hub:
+        found = rejected_items(session, session.history.source(session.job, 1)[0], readable(hub, origin.database), None)
+        load(session, stage, pool, Admission(session, stage), found)

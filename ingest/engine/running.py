@@ -13,19 +13,16 @@ from ingest.engine.databases import readable
 from ingest.engine.observer import Observer
 from ingest.engine.pool import Pool, cores
 from ingest.engine.resuming import check_sources
-from ingest.engine.retrying import retry_files
+from ingest.engine.retrying import rejected_items, retry_files
 from ingest.engine.session import Summary, load, piece_size, sitting, tallies, workers_for
 from ingest.engine.stage import Stage, combine_reading, setting_of, step_error_limit
 from ingest.engine.writer import Session
 from ingest.jobs.history import History
 from ingest.jobs.job import Job, now
-from ingest.model import LAST_RECORD, Context, place_of, record_of, source_of
+from ingest.model import LAST_RECORD, Context, place_of, source_of
 from ingest.project.artifacts import Project
 from ingest.project.flows import Flow
-from ingest.readers import stored
-from ingest.readers.pieces import Piece
 from ingest.readers.sources import Source
-from ingest.stores import Scope
 from ingest.stores.hub import Hub
 
 log = logging.getLogger("ingest.hub-flow")
@@ -160,7 +157,9 @@ def retry_run(job: Job, hub: Hub, observer: Observer, reread: bool) -> Summary:
                 retry_files(session, stage, pool, [source.number for source in own], reread)
                 continue
             fresh -= {reject.uri or "" for source in own for reject in history.rejects(job.key, source.number)}
-            pieces = (piece for source in own for piece in _rejected_items(session, stage, source))
+            pieces = (
+                piece for source in own for piece in rejected_items(session, source, readable(hub, step.source), step)
+            )
             load(session, stage, pool, Admission(session, stage), pieces)
             if fresh and (tally := job.tally(step.number)).ended:
                 source = selection.snapshot(session, stage, pool, fresh)
@@ -178,17 +177,3 @@ def retry_run(job: Job, hub: Hub, observer: Observer, reread: bool) -> Summary:
                 )
                 os.remove(source.path)
     return Summary(job, session.counts)
-
-
-def _rejected_items(session: Session, stage: Stage, source: Source) -> Iterator[Piece]:
-    step = stage.steps[0]
-    database = readable(session.hub, step.source)
-    scripted = step.source_module or step.option("sourceQueryIsScript", bool, False)
-    for reject in list(session.history.rejects(session.job.key, source.number)):
-        piece, item = Piece(source, record_of(reject.place)), reject.uri or ""
-        if scripted or database.count(Scope(uris=[item])):
-            piece.cut = stored.pack(list(selection.as_input(selection.by_items([item], database), step)))
-        else:
-            piece.unchanged = 1
-            session.observer.note(None, f"{item} is no longer in {step.source}, so it is skipped")
-        yield piece

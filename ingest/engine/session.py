@@ -125,8 +125,23 @@ def load(session: Session, stage: Stage, pool: Pool, admission: Admission, found
     stage.trailed = [tally.number for tally in session.job.tallies if tally.trailed]
     stage.names_files = session.job.request.kind == "run"
     writer = Writer(session, stage, admission.replacing)
-    for done in pool.map(stage, tasks.grouped(found, stage.reading.piece_size), session.hub.scratch):
-        if done:
-            writer.take(*done)
-        writer.commit_if_due()
+    if session.retrying:
+        found = _guarded(iter(found), session)
+    with contextlib.closing(
+        pool.map(stage, tasks.grouped(found, stage.reading.piece_size), session.hub.scratch)
+    ) as outcomes:
+        for done in outcomes:
+            with session.lock:
+                if done:
+                    writer.take(*done)
+                writer.commit_if_due()
     writer.commit()
+
+
+def _guarded(found: Iterator[Piece | Source], session: Session) -> Iterator[Piece | Source]:
+    while True:
+        with session.lock:
+            item = next(found, None)
+        if item is None:
+            return
+        yield item

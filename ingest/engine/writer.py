@@ -4,15 +4,16 @@ A crash between the two only makes resume write the same documents again.
 """
 
 import logging
+import threading
 import time
 from bisect import bisect_right
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from ingest.engine.accounts import count_through, record_steps
 from ingest.engine.observer import Observer
 from ingest.engine.parcels import Parcel
-from ingest.engine.repeats import Added, Verdict, judge
+from ingest.engine.repeats import Added, Verdict, as_added, judge
 from ingest.engine.stage import Stage
 from ingest.engine.worker import Outcome, Task, describe, read_task
 from ingest.jobs.history import History, Progress, Version
@@ -24,7 +25,7 @@ from ingest.stores.hub import Hub
 _debug = logging.getLogger("ingest.hub-flow-debug")
 END = 1 << 62
 COMMIT_SECONDS = 1.0
-_MANY_DOCUMENTS = 400_000
+_MANY_DOCUMENTS = 1_000_000
 _MANY_REJECTS = 50_000
 
 
@@ -40,6 +41,8 @@ class Session(Struct):
     retrying: bool = False
     written: dict[str, list[str]] | None = None
     """If asked for, the URIs written to each database."""
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    """Between the writer and the thread that makes tasks, where that looks into the hub."""
 
 
 class Stopped(Exception):
@@ -61,7 +64,6 @@ class Writer:
         self._window: list[tuple[Parcel[Task], Outcome]] = []
         self._added: list[Added] = []
         self._documents = self._rejects = 0
-        self._deletes = False
         self._since = time.monotonic()
 
     def _store(self, database: str) -> Store:
@@ -76,13 +78,10 @@ class Writer:
             self._session.hub.begin_turn()
             delivery = shipment.delivery
             _debug.debug("step %s gives %s to %s", delivery.step, delivery.batch.uris, shipment.database)
-            self._deletes |= DELETED in delivery.batch.context.collections
             if self._session.written is not None:
                 self._session.written.setdefault(shipment.database, []).extend(delivery.batch.uris)
             first = self._store(shipment.database).add(delivery)
-            self._added.append(
-                Added(shipment.database, shipment.order, delivery.step, first, delivery.batch.places, shipment.forced)
-            )
+            self._added.append(as_added(shipment, first))
             self._documents += len(delivery.batch)
             observer.deliver(shipment.database, delivery)
         outcome.shipments = []
@@ -118,7 +117,7 @@ class Writer:
         through = min(cutoff, self._window[-1][1].marks[-1].through)
         counts = self._tally(verdict, rejects, cutoff)
         counts.replaced += sum(store.settle(verdict.withdrawn[name]) for name, store in self._stores.items())
-        if self._deletes:
+        if any(batch.deletes for batch in self._added):
             deleted = sum(store.remove(Scope(collections=[DELETED])) for store in self._stores.values())
             counts.written, counts.replaced = counts.written - deleted, max(0, counts.replaced - deleted)
         if job.ahead and job.ahead[0] == through:
@@ -129,7 +128,10 @@ class Writer:
             saved = history.saved(job.key)
             saved.ahead = job.ahead if self._session.retrying else (through, counts.replaced)
             history.save(saved)
-            history.save_progress(job, {n: structs.replace(item, complete=False) for n, item in progress.items()})
+            # Whole documents are simply written again, but resume must know which version of a file was numbered.
+            history.save_progress(
+                job, {n: structs.replace(p, complete=False) for n, p in progress.items() if p.numbered}
+            )
             self._save_versions()
         for store in self._stores.values():
             store.commit()

@@ -24,6 +24,8 @@ _FIX = "write it as a query that `ingest list --query` takes"
 
 
 def from_serialized(text: str) -> str:
+    if not text.strip():
+        raise UsageError("-query_filter is empty", "give a query, or leave it out")
     try:
         if text.lstrip().startswith("<"):
             return _call(_from_xml(xmltext.parse(text.encode())))

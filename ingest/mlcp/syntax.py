@@ -103,7 +103,12 @@ def split(
     while words:
         flag, equals, value = (word := words.pop()).partition("=")
         if flag in native or not (name := _name(word)):
-            if flag not in native and re.fullmatch(r"-\w{2,}", flag):
+            if flag not in native and re.match(r"-\w{2,}", flag):
+                flag = flag.split()[0]
+                if _name(flag):
+                    raise UsageError(
+                        f"{flag} and its value stand together", "in an options file, give each its own line"
+                    )
                 # Only the name is shown: what follows may be a password.
                 raise UsageError(f"unknown option {flag}", choices(flag, [*(f"-{known}" for known in _ALL), *native]))
             left += [word, words.pop()] if word in valued and words else [word]

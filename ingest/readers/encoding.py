@@ -22,7 +22,7 @@ _ACCENTED_WORD = re.compile(rb"[A-Za-z]{0,30}[\x80-\xff][\x40-\xff]*")
 def detect(start: bytes, sample: bytes, declared: str | None = None) -> str:
     """`start` is how the file starts, `sample` its non-ASCII lines."""
     wide = b"\0" in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if start.startswith(codecs.BOM_UTF8) or (not wide and _is_utf8(sample)):
+    if start.startswith(codecs.BOM_UTF8) or (not wide and (not sample or _is_utf8(sample))):
         return "utf-8"
     if declared and not wide:
         return declared

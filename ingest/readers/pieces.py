@@ -19,7 +19,7 @@ from ingest.readers import encoding, stored
 from ingest.readers.feed import Feed
 from ingest.readers.options import MEGABYTE, Reading
 from ingest.readers.records import Cut, Findings, Reader, Records
-from ingest.readers.sources import Source, blocks
+from ingest.readers.sources import Source, blocks, content
 from ingest.readers.survey import Survey, survey
 from ingest.readers.uris import bad_uris, make_uris, rewritten
 
@@ -130,7 +130,7 @@ def _open(source: Source, reading: Reading, findings: Findings, glance: bool) ->
         raise BadFile(*reading.too_large)
     data: Iterable[bytes]
     if source.size <= MEGABYTE and not source.compressed:
-        data = list(blocks(source, reading))
+        data = content(source, reading)
         found = survey(data, text)
     else:
         found = survey(islice(blocks(source, reading), 8 if glance else None), text)
@@ -143,10 +143,12 @@ def _open(source: Source, reading: Reading, findings: Findings, glance: bool) ->
         raise BadFile(
             "this is a spreadsheet, archive or other binary file", "save it as text, or correct its extension"
         )
-    name = reading.encoding or encoding.detect(found.start, found.sample, _declared(found.start))
+    name = reading.encoding or encoding.detect(
+        found.start, found.sample, _declared(found.start) if found.sample else None
+    )
     if name != "utf-8" and not reading.encoding:
         findings.notes.append(f"encoding: {name}")
-    feed = Feed(_decodable(encoding.to_utf8(data, name), name), reading)
+    feed = Feed(data if name == "utf-8" else _decodable(encoding.to_utf8(data, name), name), reading)
     feed.skip_bom()
     return feed, found
 
@@ -188,8 +190,8 @@ class Parsed(Struct):
         for batch in () if self.records else self.stored_batches():
             if reject.place in batch.places:
                 item = batch.pick([batch.places.index(reject.place)])
-                [reject.uri], [content] = item.uris, item.contents()
-                reject.raw = content.encode() if isinstance(content, str) else None
+                [reject.uri], [text] = item.uris, item.contents()
+                reject.raw = text.encode() if isinstance(text, str) else None
         if self.records:
             index = reject.place - place_of(self.piece.source.number, self.piece.first)
             reject.line = reject.line or self.records.lines[index] or None
@@ -233,7 +235,7 @@ def parse(piece: Piece, reading: Reading) -> Parsed:
     if records.format == "xml" and reading.mlcp and (namespace := reading.mlcp.namespace):
         records.bodies = [with_namespace(body, namespace) for body in records.bodies]
     try:
-        uris = make_uris(records, None if piece.cut.whole else piece.numbers, piece.source, piece.digest, reading)
+        uris = make_uris(records, None if piece.cut.whole else piece.numbers, piece.source, reading)
     except BadRecord as lack:
         uris = [""] * piece.cut.count
         records.errors = dict.fromkeys(range(len(uris)), lack) | records.errors

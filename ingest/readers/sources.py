@@ -61,11 +61,11 @@ class Source(Struct, omit_defaults=True):
         """As messages name it."""
         if self.name == STDIN or self.stored:
             return "" if self.stored else STDIN
-        return printable("/".join([self.path, *(name for name, _ in self.entries)]))
+        return printable("/".join([self.path, *(name for name, _ in self.entries)]) if self.entries else self.path)
 
     @property
     def extension(self) -> str:
-        return extension(split_codecs(self.name)[0])
+        return extension(split_codecs(self.name)[0]) if (own := extension(self.name)) in CODECS else own
 
     def format(self, reading: Reading) -> InputFormat | None:
         return reading.format or self.kind or FORMATS.get(self.extension) or reading.fallback_format
@@ -92,6 +92,7 @@ def printable(name: str) -> str:
     )
 
 
+@functools.lru_cache(maxsize=16)
 def extension(name: str) -> str:
     stem, dot, suffix = name.rpartition("/")[2].rpartition(".")
     return dot + suffix.lower() if stem else ""
@@ -153,6 +154,17 @@ def blocks(source: Source, reading: Reading) -> Iterator[bytes]:
             if codecs:
                 check_expansion(total, os.path.getsize(source.path) if source.entries else source.size, reading)
             yield block
+
+
+def content(source: Source, reading: Reading) -> list[bytes]:
+    """All the blocks of a small source."""
+    if source.entries:
+        return list(blocks(source, reading))
+    try:
+        with open(source.path, "rb", buffering=0) as file:
+            return [file.readall()]
+    except OSError:
+        return list(blocks(source, reading))
 
 
 def spool(data: Iterable[bytes]) -> IO[bytes]:

@@ -3,7 +3,6 @@
 A failed checksum or a decompression bomb shows here, before any of the file is loaded.
 """
 
-import contextlib
 from collections.abc import Iterable
 
 import xxhash
@@ -23,7 +22,7 @@ class Survey(Struct):
 
 def survey(blocks: Iterable[bytes], text: bool) -> Survey:
     digest, size, start, sample, open_line = xxhash.xxh3_128(), 0, b"", b"", False
-    with contextlib.suppress(Truncated):
+    try:
         for block in blocks:
             digest.update(block)
             size += len(block)
@@ -33,4 +32,6 @@ def survey(blocks: Iterable[bytes], text: bool) -> Survey:
                 # A character can lie across two blocks.
                 sample += b"".join(line for i, line in enumerate(lines) if not line.isascii() or (open_line and not i))
                 open_line = not lines[-1].isascii()
+    except Truncated:
+        pass
     return Survey(digest.hexdigest(), size, start, sample[:SAMPLE_BYTES])

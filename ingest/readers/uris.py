@@ -5,6 +5,7 @@ import os
 import re
 import string
 from collections.abc import Sequence
+from itertools import repeat
 
 import xxhash
 
@@ -57,7 +58,9 @@ def replacements(text: str) -> list[tuple[re.Pattern[str], str]]:
     if not pairs or not re.fullmatch(r"(?:.+?,\s*'.*?'\s*(?:,|$))+", text):
         raise UsageError(f"the URI replacement {text!r} is not a list of regex,'text' pairs", "put each text in ''")
     try:
-        found = [(re.compile(from_java(pattern)), re.sub(_JAVA_TEXT, _python_text, new)) for pattern, new in pairs]
+        found = [
+            (re.compile(from_java(pattern), re.ASCII), re.sub(_JAVA_TEXT, _python_text, new)) for pattern, new in pairs
+        ]
         for pattern, new in found:
             pattern.sub(new, "")
     except (re.error, IndexError) as error:
@@ -73,6 +76,10 @@ def _python_text(match: re.Match[str]) -> str:
 
 
 def from_java(pattern: str) -> str:
+    if found := re.search(r"\[[^\]]*&&|\\[pP]\{", pattern):
+        raise UsageError(
+            f"the regex {pattern!r} uses {found[0][-3:]}, which only Java has", "list the characters instead"
+        )
     pattern = re.sub(r"\\Q(.*?)(?:\\E|$)", lambda m: re.escape(m[1]), pattern)
     return re.sub(r"\(\?<(?=[A-Za-z])", "(?P<", pattern)
 
@@ -122,14 +129,12 @@ def numbered_stem(source: Source, reading: Reading) -> str:
     return stem.removesuffix((reading.rewrite and reading.rewrite.suffix) or "")
 
 
-def make_uris(
-    records: Records, numbers: Sequence[int] | None, source: Source, digest: str, reading: Reading
-) -> list[str]:
+def make_uris(records: Records, numbers: Sequence[int] | None, source: Source, reading: Reading) -> list[str]:
     """`numbers` is None for a file that is one record. A record that gets no URI is added to the errors."""
     if reading.uri is not None:
         uris = _from_fields(template_parts(reading.uri), records)
     elif not reading.mlcp:
-        uris = _from_source(records, numbers, source, digest, reading)
+        uris = _from_source(records, numbers, source, reading)
     elif numbers is None:
         uris = [document_path(source)]
     elif reading.mlcp.generate:
@@ -144,9 +149,7 @@ def make_uris(
     return uris
 
 
-def _from_source(
-    records: Records, numbers: Sequence[int] | None, source: Source, digest: str, reading: Reading
-) -> list[str]:
+def _from_source(records: Records, numbers: Sequence[int] | None, source: Source, reading: Reading) -> list[str]:
     suffix = f".{records.format}"
     if reading.numbered:
         name = source.name
@@ -160,8 +163,9 @@ def _from_source(
     start = percent_encode(start)
     if numbers is None:
         return [start]
-    seed = f"{source.name}\0{digest}\0".encode()
-    return [f"{start}{derived_uuid(b'%b%d' % (seed, number))}{suffix}" for number in numbers]
+    # By number and content: a rerun or an appended row repeats nothing, and tomorrow's rows overwrite nothing.
+    seeds = (f"{source.name}\0{number}\0{body}".encode() for number, body in zip(numbers, records.bodies))
+    return [f"{start}{derived_uuid(seed)}{suffix}" for seed in seeds]
 
 
 def derived_uuid(seed: bytes) -> str:
@@ -171,13 +175,15 @@ def derived_uuid(seed: bytes) -> str:
 
 
 def _from_fields(parts: list[str], records: Records) -> list[str]:
-    uris = [parts[0]] * len(records.bodies)
+    uris: list[str] | None = None
     for name, text in zip(parts[1::2], parts[2::2]):
         values = records.field(name)
         if not all(values) or min(values, default="x") < "!":  # type: ignore[type-var, operator]
-            missing = BadRecord(f"the URI field {name!r} is missing or empty", "fill it in, or change --uri")
+            missing = BadRecord(
+                f"the URI field {name!r} is missing or empty, or is not text or a number", "fill it in, or name another"
+            )
             for index, value in enumerate(values):
                 if not value or value.isspace():
                     records.errors.setdefault(index, missing)
-        uris = [f"{uri}{value}{text}" for uri, value in zip(uris, values)]
-    return uris
+        uris = [f"{uri}{value}{text}" for uri, value in zip(uris or repeat(parts[0]), values)]
+    return [parts[0]] * len(records.bodies) if uris is None else uris

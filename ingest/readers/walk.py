@@ -57,15 +57,17 @@ class Walk:
             elif not stat.S_ISDIR(status.st_mode):
                 yield Source(path, self._name(path), 0, fault="not a regular file; pipe it to - instead")
             elif (real := os.path.realpath(path)) != self._hub and real not in above:
+                folder = os.path.join(path, "")
                 for name in sorted(os.listdir(path)):
-                    child = os.path.join(path, name)
+                    child = folder + name
                     if not is_litter(name) and not (done and child in done):
                         yield from self._files(child, (*above, real), done)
         except OSError as error:
             yield Source(path, self._name(path), 0, fault=f"cannot be read: {error.strerror}")
 
     def _name(self, path: str) -> str:
-        base = next((base for base in self._bases if path.startswith(base)), "")
+        named, real = self._bases
+        base = named if path.startswith(named) else real if path.startswith(real) else ""
         return "/" + printable(path[len(base) :].replace(os.sep, "/").lstrip("/"))
 
     def _unpack(self, source: Source) -> Sequence[Source]:

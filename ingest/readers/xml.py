@@ -5,7 +5,7 @@ Records are found in the bytes, not by a parser, because a parser cannot go on a
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, repeat
 
 from msgspec import Struct
 
@@ -25,6 +25,8 @@ _TAG = rb"""(?P<end>/?)(?P<name>%b)(?=[\s/>])(?:(?P<attributes>%b)>)?"""
 _ANY = re.compile(
     rb"<(?:%b|(?P<doctype>%b)|%b)" % (_TAG % (rb"[^\s<>/!?]++", _ATTRIBUTES), _DOCTYPE, _OPAQUE), re.DOTALL
 )
+_NOT_PLAIN = re.compile(rb"<[!?]")
+_RUN_BYTES = 1 << 15
 _NAMESPACE = re.compile(rb"""\s([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
 
 
@@ -51,12 +53,13 @@ class _Cutter:
         self.ancestors: list[tuple[bytes, bytes]] = []
         """Each open element's name, and the namespace declarations in scope in it."""
         self.doctype = b""
-        self.mismatched = 0
+        self.mismatched = self.slow_until = 0
         self.unclosed: set[int] = set()
         self.seen: dict[bytes, None] = {}
 
     def _look_for(self, name: bytes) -> None:
         self.name = name
+        self.starts = re.compile(re.escape(name) + rb"(?=[\s/>])(?<=[<:/]%b)" % re.escape(name))
         tag = _TAG % (rb"(?:[^\s<>/!?:]++:)?" + re.escape(self.name), _ATTRIBUTES)
         self.inside = re.compile(rb"<(?:%b|%b)" % (tag, _OPAQUE), re.DOTALL)
 
@@ -134,7 +137,7 @@ class _Cutter:
                 # Its start tag is damaged, so the record is all that lies since the last one.
                 start = self.feed.data.find(b"<", spans[-1][1] if spans else 0)
             spans.append((start, end, scope))
-            return end, True
+            return self._take_run(name, end, scope, spans), True
         elif tag["end"]:
             names = [ancestor for ancestor, _ in self.ancestors]
             if name in names:
@@ -149,6 +152,30 @@ class _Cutter:
                 scope = b"".join(b" %b=%b" % item for item in declared.items() if item[0].split(b":")[0] == b"xmlns")
             self.ancestors.append((name, scope))
         return tag.end(), True
+
+    def _take_run(self, name: bytes, position: int, scope: bytes, spans: list[tuple[int, int, bytes]]) -> int:
+        """Most files go on with nothing but such records and white space, which needs no look at each tag."""
+        data, closing = self.feed.data, b"</%b>" % name
+        end = data.rfind(closing, position, position + min(_RUN_BYTES, self.feed.reading.piece_size))
+        if end < 0 or self.feed.offset + position < self.slow_until or self.unclosed:
+            return position
+        run, opening = data[position:end], (b"<%b>" % name, b"<%b " % name)
+        parts = run.split(closing)
+        texts = list(map(bytes.lstrip, parts))
+        odd = ((b"!" in run or b"?" in run) and _NOT_PLAIN.search(run)) or (
+            self.namespace is not None and b"xmlns" in run
+        )
+        # One start tag in each part, at its start, means that none is nested or has another prefix.
+        odd = (
+            odd or len(self.starts.findall(run)) != len(parts) or not all(map(bytes.startswith, texts, repeat(opening)))
+        )
+        if odd or (b"/>" in run and any(tag[0].endswith(b"/>") for tag in map(self.inside.match, texts) if tag)):
+            self.slow_until = self.feed.offset + end
+            return position
+        for part, text in zip(parts, texts):
+            position += len(part) + len(closing)
+            spans.append((position - len(text) - len(closing), position, scope))
+        return position
 
     def _record_end(self, start: re.Match[bytes]) -> int:
         if start["end"] or start[0].endswith(b"/>"):
@@ -198,13 +225,18 @@ def read(cut: Cut, reading: Reading) -> Records:
                 )
     errors = {index: in_file(item, lines[index]) for index, item in enumerate(parsed) if isinstance(item, BadRecord)}
     elements = [None if isinstance(item, BadRecord) else item for item in parsed]
-    bodies = ["" if element is None else xmltext.serialize(element) for element in elements]
+    serialize = xmltext.serialize if cut.whole else xmltext.serialize_inner
+    bodies = ["" if element is None else serialize(element) for element in elements]
 
     def field(name: str) -> Sequence[str | None]:
         if reading.mlcp and reading.uri is None:
             return [None if element is None else _value_at_any_depth(element, name) for element in elements]
         path = pointer_tokens(name) if name.startswith("/") else [name]
-        return [None if element is None else _value(element, path) for element in elements]
+        if len(path) > 1 or name.startswith(("@", "/")):
+            return [None if element is None else _value(element, path) for element in elements]
+        tag = "{*}" + name.rpartition(":")[2]
+        found = [None if element is None else next(element.iterchildren(tag), None) for element in elements]
+        return [None if child is None else _value(child, []) for child in found]
 
     return Records("xml", bodies, lines, texts.__getitem__, field, errors)
 

@@ -31,6 +31,14 @@ _MEDIA = {
     "text": "text/plain",
     "binary": "application/octet-stream",
 }
+_PUT_PARAMETERS = (
+    "uri",
+    "database",
+    "collection",
+    "quality",
+    "transform",
+    *(f"trans:{key}" for key in ("flow-name", "step", "options", "job-id")),
+)
 _BY_EXTENSION: dict[str, Format] = {".json": "json", ".xml": "xml", ".txt": "text"}
 # A stored document must not run as a page if someone opens its address.
 _INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
@@ -89,6 +97,10 @@ class _Routes:
     async def documents(self, request: HttpRequest) -> Response:
         if not (uri := request.query_params.get("uri")):
             raise HTTPException(400, "the parameter uri is missing")
+        known = _PUT_PARAMETERS if request.method == "PUT" else ("uri", "database")
+        for key, value in request.query_params.multi_items():
+            if not (key in known or (key.startswith("perm:") and "quality" in known)) or "\ufffd" in value:
+                raise HTTPException(400, f"the parameter {key} is not supported, or is not UTF-8")
         name = database_name(request.query_params.get("database", STAGING))
         if request.method == "PUT":
             return await self._put(request, uri)

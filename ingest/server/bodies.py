@@ -10,7 +10,6 @@ from ingest.jobs.job import Request
 from ingest.model import Batch, Context, Format, Permission
 from ingest.project.artifacts import parse_options
 from ingest.project.flows import names, parse_permissions
-from ingest.readers.encoding import text_of
 from ingest.readers.uris import check_uri
 
 
@@ -38,13 +37,20 @@ class _Input(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Input, float_hook=jsontext.number).decode
 
 
+def _text(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadRecord("the body is not UTF-8", "send it as UTF-8") from None
+
+
 def document(uri: str, format: Format, data: bytes, context: Context) -> Batch:
     check_uri(uri)
     if abs(context.quality) >= 1 << 31:
         raise BadRecord("the quality is out of range")
     body: Any = data
     if format != "binary":
-        body = text_of(data).removeprefix("\ufeff")
+        body = _text(data)
     if format == "json":
         body = jsontext.check(body.strip().encode()).decode()
     elif format == "xml":
@@ -54,7 +60,7 @@ def document(uri: str, format: Format, data: bytes, context: Context) -> Batch:
 
 def json_input(data: bytes) -> tuple[Request, list[Batch]]:
     try:
-        given = _decode(jsontext.check(text_of(data).removeprefix("\ufeff").encode()))
+        given = _decode(jsontext.check(_text(data).encode()))
     except msgspec.ValidationError as error:
         raise UsageError(f"the request is invalid: {error}", "send flowName, and content with a uri") from None
     batches = []
@@ -70,7 +76,7 @@ def json_input(data: bytes) -> tuple[Request, list[Batch]]:
 
 
 def xml_input(data: bytes) -> tuple[Request, list[Batch]]:
-    root = xmltext.parse(text_of(data).removeprefix("\ufeff").encode())
+    root = xmltext.parse(_text(data).encode())
     batches = []
     for content in root.iterchildren("content"):
         uri, value = (content.findtext("uri") or "").strip(), content.find("value")

@@ -1,10 +1,14 @@
 """Opens the hub's SQLite files, all in the same way."""
 
+import contextlib
+import os
 import sqlite3
+import threading
 
 from ingest.errors import UsageError
 
 _APPLICATION_ID = 0x696E6773
+_SHORT_LOG, _LONG_LOG = 8 << 20, 512 << 20
 _WAIT_SECONDS = 120
 
 
@@ -28,3 +32,30 @@ def _create(db: sqlite3.Connection, path: str, schema: str, page_size: int) -> N
     db.execute(f"PRAGMA page_size={page_size}")
     db.execute("PRAGMA journal_mode=WAL")
     db.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA application_id={_APPLICATION_ID}; COMMIT")
+
+
+class Checkpoints:
+    """Moves the write-ahead log into the database on another thread, while the writer goes on."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._thread: threading.Thread | None = None
+
+    def after_commit(self) -> None:
+        if os.path.getsize(self._path + "-wal") > _SHORT_LOG and not (self._thread and self._thread.is_alive()):
+            self._thread = threading.Thread(target=self._run)
+            self._thread.start()
+
+    def _run(self) -> None:
+        # The commit is safe in the log, so a failure here loses nothing, and the next commit reports its cause.
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(self._path)) as db:
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def wait_if_long(self) -> None:
+        """The log only starts over if a checkpoint ends before the next write begins."""
+        if self._thread and os.path.getsize(self._path + "-wal") > _LONG_LOG:
+            self.wait()
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()

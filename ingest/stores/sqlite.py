@@ -18,7 +18,7 @@ import msgspec
 from ingest import jsontext
 from ingest.model import Batch, Context, Delivery, Document, Format, Origin, Permission, Shape, record_of, source_of
 from ingest.stores import Claim, Scope
-from ingest.stores.connection import connect
+from ingest.stores.connection import Checkpoints, connect
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS batches(
@@ -67,8 +67,10 @@ class SqliteStore:
     seconds_per_document = 3e-7
 
     def __init__(self, path: str, schema: str = SCHEMA) -> None:
-        self.db = connect(path, schema, page_size=16384)
-        self.db.executescript("PRAGMA cache_size=-32000; PRAGMA threads=2")
+        self.db = connect(path, schema, page_size=32768)
+        # The sorter hands each cache-full to a thread, so a small cache is what puts a second core to work.
+        self.db.executescript("PRAGMA cache_size=-8000; PRAGMA threads=2; PRAGMA wal_autocheckpoint=0")
+        self._checkpoints = Checkpoints(path)
         self.db.create_function("clash", 2, self._clash)
         self._shared = functools.lru_cache(maxsize=2048)(self._read_shared)
         self._stage = ""
@@ -84,6 +86,7 @@ class SqliteStore:
     def add(self, delivery: Delivery) -> int:
         db, batch, context = self.db, delivery.batch, delivery.batch.context
         if self._first is None:
+            self._checkpoints.wait_if_long()
             self._begin()
             self._shared.cache_clear()
             last = db.execute("SELECT last FROM batches ORDER BY id DESC LIMIT 1").fetchone()
@@ -212,6 +215,7 @@ class SqliteStore:
 
     def commit(self) -> None:
         self.db.commit()
+        self._checkpoints.after_commit()
 
     @contextlib.contextmanager
     def unchanging(self) -> Iterator[None]:
@@ -291,4 +295,5 @@ class SqliteStore:
         )
 
     def close(self) -> None:
+        self._checkpoints.wait()
         self.db.close()

@@ -26,6 +26,10 @@ def watch(request: Request, hub: Hub, poll: bool, settle: float | None) -> Gener
     """With `settle`, the seconds for which a file must be still, it writes to the hub."""
     if STDIN in request.paths or (settle is not None and not request.paths):
         raise UsageError("watch needs files or folders here", "name the input")
+    if settle is not None and request.reading.rewrite and request.reading.rewrite.directory:
+        raise UsageError(
+            "-output_directory has to be empty for each import, so it does not suit --write", "use -output_uri_prefix"
+        )
     for path, root in zip(request.paths, sample.roots_of(request.paths)):
         if not os.path.exists(root):
             raise UsageError(f"no input matches {path}", "check the path")

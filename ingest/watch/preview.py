@@ -10,7 +10,7 @@ from ingest.engine import selection
 from ingest.engine.observer import Observer
 from ingest.engine.pool import Pool
 from ingest.engine.realtime import run_task
-from ingest.engine.repeats import Added, judge
+from ingest.engine.repeats import as_added, judge
 from ingest.engine.stage import Stage, import_stage
 from ingest.engine.worker import Outcome, describe, read_task
 from ingest.engine.writer import END, Session
@@ -103,14 +103,7 @@ class Preview:
         """Repeated URIs are judged as an import would judge them."""
         stores: dict[str, MemoryStore] = {}
         added = [
-            Added(
-                s.database,
-                s.order,
-                s.delivery.step,
-                stores.setdefault(s.database, MemoryStore()).add(s.delivery),
-                s.delivery.batch.places,
-                s.forced,
-            )
+            as_added(s, stores.setdefault(s.database, MemoryStore()).add(s.delivery))
             for outcome in outcomes
             for s in outcome.shipments
         ]

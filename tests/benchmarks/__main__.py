@@ -7,14 +7,16 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import data, measure
+from tests.benchmarks import data, latency, measure
 from tests.benchmarks.cases import CASES, write_project
 
 
 def attempt(case, label, command, count, arguments, check):
     def fill(word):
-        name = re.fullmatch(r"\{(.+)\}", word)
-        return data.make(arguments.data, case.input if name[1] == "input" else name[1], count) if name else word
+        if not (name := re.fullmatch(r"\{([\w.]+)\}", word)):
+            return word
+        sizes = {"input": count, "tenth": count // 10, "thousand": 1000}
+        return data.make(arguments.data, case.input if name[1] in sizes else name[1], sizes.get(name[1], count))
 
     folder = Path(tempfile.mkdtemp(dir=arguments.data))
     try:
@@ -48,7 +50,9 @@ def compare(case, arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="CASE", help=", ".join(case.name for case in CASES))
+    parser.add_argument(
+        "names", nargs="*", metavar="CASE", help=", ".join([*(case.name for case in CASES), *latency.CASES])
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of records")
     parser.add_argument("--no-check", action="store_true", help="skip comparing the documents, while tuning")
@@ -59,6 +63,11 @@ def main():
     for case in CASES:
         if not arguments.names or case.name in arguments.names:
             print(compare(case, arguments), flush=True)
+    for name, function in latency.CASES.items():
+        if not arguments.names or name in arguments.names:
+            with tempfile.TemporaryDirectory(dir=arguments.data) as folder:
+                write_project(Path(folder))
+                print(function(Path(folder), arguments.data), flush=True)
 
 
 main()

@@ -52,6 +52,12 @@ def rows(count, words=WORDS):
         }
 
 
+def people(count):
+    """One in ten has the email of the one before."""
+    for n, row in enumerate(rows(count)):
+        yield row | {"email": f"buyer{n - (n % 10 == 1)}@example.com"}
+
+
 def wide(count):
     chance = random.Random(count)
     for row in rows(count):
@@ -134,6 +140,7 @@ INPUTS = {
     "bad.csv": (lambda path, records: write_csv(path, records, bad_every=100), rows),
     "quoted.csv": (lambda path, records: write_csv(path, records, csv.QUOTE_ALL), rows),
     "foreign.csv": (write_csv, lambda count: rows(count, FOREIGN)),
+    "people.csv": (write_csv, people),
     "wide.csv": (write_csv, wide),
     "rows.csv.gz": (write_gzip, rows),
     "rows.jsonl": (write_jsonl, rows),

@@ -23,6 +23,7 @@ def run(command, folder):
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
 
+    (folder / "stdout").unlink(missing_ok=True)
     with open(folder / "stdout", "wb") as out, open(folder / "stderr", "wb") as err:
         started = time.perf_counter()
         process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=err)
@@ -44,7 +45,10 @@ def _query(path, statement):
 def _documents(folder, database):
     """From a hub or a peer's output, without the help of ingest."""
     root = folder / "hub" if (folder / "hub").exists() else folder
-    if (path := root / f"{database}.sqlite").exists():
+    if database == "stdout":
+        with open(folder / database, encoding="utf-8") as file:
+            yield from (("", line) for line in file)
+    elif (path := root / f"{database}.sqlite").exists():
         ours = root != folder
         yield from _query(path, "SELECT uri, content FROM documents" if ours else "SELECT uri, doc FROM docs")
     elif (path := root / f"{database}.duckdb").exists():

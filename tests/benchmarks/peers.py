@@ -108,6 +108,44 @@ def two_steps(path):
         db.close()
 
 
+def one_load(path):
+    import json
+
+    insert((f"/orders/{row['id']}.json", json.dumps(envelope(row))) for row in csv_rows(path))
+
+
+def one_step(_):
+    import json
+
+    def totalled(text):
+        document = json.loads(text)
+        row = document["envelope"]["instance"]
+        row["total"] = round(float(row["amount"]) * int(row["quantity"]), 2)
+        return json.dumps(document)
+
+    insert(((uri, totalled(text)) for uri, text in table().execute("SELECT uri, doc FROM docs")), "final")
+
+
+def csv_to_xml(path):
+    from lxml import etree
+
+    def text(row):
+        root = etree.Element("root")
+        for key, value in row.items():
+            etree.SubElement(root, key).text = value
+        return etree.tostring(root, encoding="unicode")
+
+    insert((f"/orders/{row['id']}.xml", text(row)) for row in csv_rows(path))
+
+
+def export(_):
+    sys.stdout.writelines(text + "\n" for (text,) in table().execute("SELECT doc FROM docs"))
+
+
+def copy(_):
+    insert(table().execute("SELECT uri, doc FROM docs"), "final")
+
+
 def tinydb(path):
     from tinydb import TinyDB
 
