@@ -85,17 +85,22 @@ def _submit(given: dict[str, Any], **fixed: Any) -> Summary:
     if (store := given.pop("store", None)) not in (None, *get_args(StoreName)):
         raise UsageError(f"there is no store {store!r}", choices(str(store), get_args(StoreName)))
     hub = open_hub(given.get("project", "."), given.pop("hub", None), store)
+    return submit(request_from(given, **fixed), hub, Observer())
+
+
+def request_from(given: dict[str, Any], **fixed: Any) -> Request:
     given |= {key: os.path.abspath(given[key]) for key in ("project", "transform_module") if key in given}
     for key in given.keys() & {"steps", "collections", "columns"}:
         given[key] = names(given[key] if isinstance(given[key], str) else list(map(str, given[key])))
     try:
         reading = Reading(**{key: given.pop(key) for key in Reading.__struct_fields__ if key in given})
-        request = msgspec.convert(
-            msgspec.to_builtins(Request(reading=reading, **given, **fixed), builtin_types=[Decimal]), Request
+        return msgspec.convert(
+            msgspec.to_builtins(Request(reading=reading, **given, **fixed), builtin_types=[Decimal]),
+            Request,
+            strict=False,
         )
     except (TypeError, AttributeError, msgspec.ValidationError) as error:
         raise UsageError(f"an option is invalid: {error}", "see docs/python.md") from None
-    return submit(request, hub, Observer())
 
 
 def submit(request: Request, hub: Hub, observer: Observer) -> Summary:
@@ -114,9 +119,18 @@ def find_job(hub: Hub, job_id: str | None) -> Job:
         return history.find(job_id)
 
 
+def _check_repeatable(job: Job) -> None:
+    if job.request.private:
+        raise UsageError(
+            "the job's options came from a plan's environment, and were not kept",
+            f"run `ingest build {job.request.plan}`",
+        )
+
+
 def resume(job: Job, hub: Hub, observer: Observer) -> Summary:
     from ingest.engine import importing, running
 
+    _check_repeatable(job)
     if job.complete:
         observer.note(None, f"job {job.id} has reached its end already")
         return Summary(job, job.counts)
@@ -127,6 +141,7 @@ def retry(job: Job, hub: Hub, observer: Observer, **changes: Any) -> Summary:
     """`changes` replace fields of the job's request."""
     from ingest.engine import retrying, running
 
+    _check_repeatable(job)
     request = structs.replace(job.request, **changes)
     reread, job.request = request.reading != job.request.reading, request
     return (running.retry_run if request.kind == "run" else retrying.retry_import)(job, hub, observer, reread)

@@ -7,6 +7,7 @@ from ingest.cli import options
 from ingest.cli.output import complain, plural, show, write_json
 from ingest.engine.checking import check
 from ingest.engine.pool import Pool
+from ingest.plans.files import plan_problems
 from ingest.project.artifacts import Project
 
 
@@ -16,6 +17,7 @@ def command(**values: Any) -> None:
     """Validate every flow, step and module."""
     with Pool(1) as pool:
         report = check(Project(values["project"]), options.hub_of(values), pool)
+    report.problems += plan_problems(values["project"])
     for problem in report.problems:
         if values["as_json"]:
             write_json({"file": problem.file, "line": problem.line, "cause": problem.cause, "fix": problem.fix})

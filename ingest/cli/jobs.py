@@ -10,7 +10,7 @@ from ingest.cli import options
 from ingest.cli.output import plural, say, show, table, write_json
 from ingest.errors import UsageError
 from ingest.jobs.history import History
-from ingest.jobs.job import Job
+from ingest.jobs.job import Job, seconds_between
 from ingest.jobs.response import response
 from ingest.stores.hub import database_name
 
@@ -57,11 +57,7 @@ def _is_listed(job: Job) -> bool:
 
 
 def duration(started: str | None, ended: str | None) -> str:
-    if not started or not ended or ended == "N/A":
-        return "-"
-    return (
-        f"{(datetime.datetime.fromisoformat(ended) - datetime.datetime.fromisoformat(started)).total_seconds():.1f} s"
-    )
+    return f"{seconds_between(started, ended):.1f} s" if started and ended and ended != "N/A" else "-"
 
 
 def _row(job: Job) -> list[str]:

@@ -72,6 +72,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def table(rows: list[list[str]]) -> None:
+    rows = [list(map(tame, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
     for row in rows:
         show("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())

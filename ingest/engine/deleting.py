@@ -23,6 +23,7 @@ def delete(hub: Hub, database: str, query: Query, confirm: Callable[[int], None]
 def remove(hub: Hub, history: History, database: str, scope: Scope) -> None:
     hub.begin_turn()
     with history.transaction():
+        history.count_edit(database, "")
         # What those jobs loaded is no longer whole, so --incremental must not skip their files.
         for job in [job for job in history.jobs() if database in job.databases and job.fingerprint]:
             job.fingerprint = ""

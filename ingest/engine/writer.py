@@ -232,6 +232,8 @@ class Writer:
         self._done = through
         job.counts.add(counts)
         self._session.counts.add(counts)
+        for database in {batch.database for batch in self._added}:
+            history.count_edit(database, job.request.plan or "-")
         history.add_rejects(job, rejects)
         record_steps(job, history, self._stage, [outcome for _, outcome in self._window], rejects, through)
         history.save_progress(job, progress)

@@ -13,7 +13,7 @@ from ingest.errors import UsageError
 from ingest.jobs import trail
 from ingest.jobs.job import Job, now
 from ingest.model import LAST_RECORD, Reject, place_of
-from ingest.readers.sources import Source
+from ingest.readers.sources import Source, printable
 from ingest.stores.connection import connect
 from ingest.stores.hub import Hub
 
@@ -31,6 +31,10 @@ CREATE TABLE IF NOT EXISTS trails(
     failures BLOB, trail BLOB);
 CREATE INDEX IF NOT EXISTS trails_by_job ON trails(job);
 CREATE TABLE IF NOT EXISTS processed(step TEXT, item TEXT, PRIMARY KEY(step, item)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS edits(
+    database TEXT, editor TEXT, count INTEGER, PRIMARY KEY(database, editor)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS plan_runs(number INTEGER PRIMARY KEY, run TEXT);
+CREATE TABLE IF NOT EXISTS plan_targets(key TEXT PRIMARY KEY, built TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS versions(
     name TEXT, database TEXT, prefix TEXT, digest TEXT, PRIMARY KEY(name, database, prefix)) WITHOUT ROWID
 """
@@ -95,6 +99,11 @@ class History:
     def save(self, job: Job) -> None:
         if not job.key:
             job.key = self.db.execute("INSERT INTO jobs(id) VALUES (?)", [job.id]).lastrowid or 0
+        if job.request.private:
+            tallies = [structs.replace(t, step=t.step | {"options": {}, "fileLocations": {}}) for t in job.tallies]
+            job = structs.replace(
+                job, request=structs.replace(job.request, options={}, transform_param=None), tallies=tallies
+            )
         self.db.execute("UPDATE jobs SET job = ? WHERE key = ?", [jsontext.dump(job).decode(), job.key])
 
     def jobs(self) -> Iterator[Job]:
@@ -191,9 +200,16 @@ class History:
         row = [job.key, through, *times, now(), packed, data]
         self.db.execute("INSERT INTO trails VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
 
-    def trails(self, numbers: Sequence[int] | None = None) -> Iterator[Trail]:
-        among = "" if numbers is None else f"WHERE number IN ({', '.join(map(str, numbers))})"
-        for number, key, through, *times, failures, data in self.db.execute(f"SELECT * FROM trails {among} ORDER BY 1"):
+    def trails(
+        self, numbers: Sequence[int] | None = None, mentioning: set[str] | None = None, after_job: int = 0
+    ) -> Iterator[Trail]:
+        """Oldest first; but newest first with `mentioning`, a set of URIs that may grow meanwhile."""
+        among = "" if numbers is None else f"AND number IN ({', '.join(map(str, numbers))})"
+        statement = f"SELECT * FROM trails WHERE +job >= ? {among} ORDER BY 1 {'DESC' if mentioning else ''}"
+        for number, key, through, *times, failures, data in self.db.execute(statement, [after_job]):
+            data = trail.unpacked(data)
+            if mentioning and len(mentioning) < 50 and not any(uri.encode() in data for uri in mentioning):
+                continue
             rejects = msgspec.msgpack.decode(failures, type=list[Reject])
             yield Trail(number, key, times[0], times[1], times[2], rejects, trail.decode(data, through))
 
@@ -215,6 +231,20 @@ class History:
                 self.db.execute("DELETE FROM jobs WHERE key = ?", [job.key])
                 hub.discard_snapshots(job.token)
         return len(old)
+
+    def count_edit(self, database: str, editor: str) -> None:
+        """`editor` is a plan's name, `-` for any other job, or empty for a deletion. Plans go by these counts."""
+        self.db.execute(
+            "INSERT INTO edits VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1", [database, editor]
+        )
+
+    def edits(self) -> list[tuple[str, str, int]]:
+        return self.db.execute("SELECT * FROM edits ORDER BY 1, 2").fetchall()
+
+    def loads_under(self, file: str) -> list[tuple[int, str]]:
+        """The job key and name of this file, or of each one inside this folder or archive."""
+        statement = "SELECT job, file FROM sources WHERE file = ?1 OR (file > ?1 || '/' AND file < ?1 || '0')"
+        return self.db.execute(statement, [printable(file)]).fetchall()
 
     def has_versions(self) -> bool:
         return bool(self.db.execute("SELECT 1 FROM versions").fetchone())

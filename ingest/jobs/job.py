@@ -53,6 +53,9 @@ class Request(Struct, omit_defaults=True, rename="camel"):
     job_id: str | None = None
     fail_hard: bool = False
     selection: Selection | None = None
+    plan: str | None = None
+    private: bool = False
+    """Its options may hold secrets, and are left out of the history."""
     clean_directory: bool = False
     commit_every: int | None = None
 
@@ -168,6 +171,10 @@ def new_job(request: Request) -> Job:
 
 def now() -> str:
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def seconds_between(started: str, ended: str) -> float:
+    return (datetime.datetime.fromisoformat(ended) - datetime.datetime.fromisoformat(started)).total_seconds()
 
 
 def new_id() -> str:

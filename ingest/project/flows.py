@@ -53,6 +53,7 @@ class Step(Struct):
     definition: str | None = None
     module: str | None = None
     function: str = "main"
+    description: str = ""
     options: dict[str, Any] = {}
     locations: dict[str, Any] = {}
     collections: list[str] = []
@@ -199,6 +200,7 @@ class Flow:
         models = entities.resolve(self.project, type, options, file) if built_in else {}
         return Step(
             models=models,
+            description=get(entry, "description", str, ""),
             number=number,
             name=name,
             type=type,

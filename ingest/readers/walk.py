@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -125,3 +126,11 @@ def _reached_from(path: str, roots: set[str]) -> bool:
     """Whether walking one of the roots has come by this path."""
     parent, name = os.path.split(path)
     return parent != path and not is_litter(name) and (parent in roots or _reached_from(parent, roots))
+
+
+def roots_of(paths: Sequence[str]) -> list[str]:
+    """Each path, or the folder above a glob's first wildcard."""
+    literal = (
+        p if os.path.lexists(p) or not glob.has_magic(p) else os.path.dirname(re.split(r"[*?\[]", p)[0]) for p in paths
+    )
+    return [os.path.abspath(os.path.expanduser(path)) for path in literal]

@@ -16,6 +16,8 @@ class Scope(Struct):
     prefixes: list[str] | None = None
     uris: list[str] | None = None
     not_of_stage: str | None = None
+    files: list[str] | None = None
+    """Of their origin."""
 
 
 class Claim(Struct, gc=False):

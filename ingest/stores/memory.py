@@ -98,6 +98,9 @@ class MemoryStore:
         if scope.collections is not None:
             wanted = set(scope.collections)
             uris = [uri for uri in uris if not wanted.isdisjoint(held[uri].document.context.collections)]
+        if scope.files is not None:
+            files = set(scope.files)
+            uris = [uri for uri in uris if held[uri].document.origin.file in files]
         if scope.not_of_stage is not None:
             uris = [uri for uri in uris if held[uri].stage != scope.not_of_stage]
         return uris

@@ -228,7 +228,7 @@ class SqliteStore:
         tables, where, values = "uris u CROSS JOIN bodies d ON d.id = u.id", ["1"], list[Any]()
         members = f"(SELECT batch FROM memberships WHERE collection {_AMONG})"
         uri = "u.uri"
-        if "b.id" in order or (scope.collections is not None and scope.uris is None):
+        if "b.id" in order or scope.files is not None or (scope.collections is not None and scope.uris is None):
             tables, uri = "batches b CROSS JOIN bodies d ON d.id BETWEEN b.first AND b.last", "d.uri"
         if scope.collections is not None:
             values.append(_json(scope.collections))
@@ -239,6 +239,10 @@ class SqliteStore:
         if scope.prefixes is not None:
             where.append(" OR ".join([f"{uri} BETWEEN ? AND ?"] * len(scope.prefixes)) or "0")
             values += [bound for prefix in scope.prefixes for bound in (prefix, prefix + "\U0010ffff" * 4)]
+        if scope.files is not None:
+            own = f"SELECT batches.id, key + 0 FROM batches, json_each(files) WHERE value {_AMONG}"
+            where.append(f"b.id IN (SELECT id FROM ({own})) AND (b.id, d.place >> 32) IN ({own})")
+            values += [_json(scope.files)] * 2
         if scope.not_of_stage is not None:
             where.append("d.batch NOT IN (SELECT id FROM batches WHERE stage = ?)")
             values.append(scope.not_of_stage)

@@ -8,6 +8,7 @@ from ingest import api
 from ingest.engine.observer import Observer
 from ingest.jobs.job import Request
 from ingest.model import Reject
+from ingest.readers.walk import roots_of
 from ingest.stores.hub import Hub
 from ingest.watch import sample
 from ingest.watch.changes import Change, Watcher
@@ -37,7 +38,7 @@ class DropFolder:
     def __init__(self, request: Request, hub: Hub, watcher: Watcher, settle: float) -> None:
         self._request, self._hub, self._watcher, self._settle = request, hub, watcher, settle
         paths = request.paths
-        watcher.set_inputs(sample.roots_of(paths), lambda: sample.walk_of(paths, hub.path, request.reading).files())
+        watcher.set_inputs(roots_of(paths), lambda: sample.walk_of(paths, hub.path, request.reading).files())
         self._sizes: dict[str, int] = {}
         self.waiting: dict[str, float] = {}
         """Files to load, each with the time at which it last changed."""

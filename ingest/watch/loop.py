@@ -13,8 +13,8 @@ from ingest.errors import HubBusy, IngestError, UsageError
 from ingest.jobs.job import Request
 from ingest.project.artifacts import Project
 from ingest.readers.sources import STDIN
+from ingest.readers.walk import roots_of
 from ingest.stores.hub import Hub
-from ingest.watch import sample
 from ingest.watch.changes import Cancelled, Change, Watcher
 from ingest.watch.dropping import DropFolder
 from ingest.watch.preview import Preview
@@ -30,7 +30,7 @@ def watch(request: Request, hub: Hub, poll: bool, settle: float | None) -> Gener
         raise UsageError(
             "-output_directory has to be empty for each import, so it does not suit --write", "use -output_uri_prefix"
         )
-    for path, root in zip(request.paths, sample.roots_of(request.paths)):
+    for path, root in zip(request.paths, roots_of(request.paths)):
         if not os.path.exists(root):
             raise UsageError(f"no input matches {path}", "check the path")
     watcher = Watcher(request.project, hub.path, poll)

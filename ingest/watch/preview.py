@@ -21,6 +21,7 @@ from ingest.model import DELETED, Reject
 from ingest.readers import stored
 from ingest.readers.pieces import Piece
 from ingest.readers.sources import Source
+from ingest.readers.walk import roots_of
 from ingest.stores import Scope
 from ingest.stores.hub import Hub
 from ingest.stores.memory import Held, MemoryStore
@@ -46,7 +47,7 @@ class Preview:
 
     def _watch_paths(self, paths: list[str]) -> None:
         reading = self._job.request.reading
-        self._watcher.set_inputs(sample.roots_of(paths), lambda: sample.walk_of(paths, self._hub.path, reading).files())
+        self._watcher.set_inputs(roots_of(paths), lambda: sample.walk_of(paths, self._hub.path, reading).files())
 
     def run(self, change: Change, pool: Pool) -> Report:
         report = Report()

@@ -1,8 +1,6 @@
 """The records that a preview runs on."""
 
-import glob
 import os
-import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import structs
@@ -14,14 +12,6 @@ from ingest.readers.walk import Walk, expand
 from ingest.watch.changes import is_temporary
 
 _RECORD_BYTES, _MAX_OPEN = 200, 100
-
-
-def roots_of(paths: Sequence[str]) -> list[str]:
-    """What has to be watched: each path, or the folder above a glob's first wildcard."""
-    literal = (
-        p if os.path.lexists(p) or not glob.has_magic(p) else os.path.dirname(re.split(r"[*?\[]", p)[0]) for p in paths
-    )
-    return [os.path.abspath(os.path.expanduser(path)) for path in literal]
 
 
 def walk_of(paths: Sequence[str], hub: str, reading: Reading) -> Walk:

@@ -174,7 +174,9 @@ class _Merger:
         context.collections = self._collections("onMerge", context.collections, ["merged", "mastered"], "archived")
         record = audit("merge", target, originals, self._setting, values)
         record.context = Context(self._collections("onAuditing", [], ["auditing"]), {}, self._step.permissions)
-        return [*outputs, Content(target, value, context), record]
+        merged = Content(target, value, context)
+        merged.provenance = record.provenance = {uri: {} for uri in originals}
+        return [*outputs, merged, record]
 
     def _notify(self, target: str, action: dict[str, Any], known: Batch | None) -> list[Content]:
         if known and [item.text for item in contents_of(known)[0].value.iter("{*}document-uri")] == action["uris"]:
