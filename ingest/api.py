@@ -39,6 +39,7 @@ class Options(TypedDict, total=False):
     options: dict[str, Any]
     job_id: str
     workers: int
+    scheduler: str
     max_errors: int
     on_duplicate: Policy
 
@@ -142,7 +143,7 @@ def retry(job: Job, hub: Hub, observer: Observer, **changes: Any) -> Summary:
     from ingest.engine import retrying, running
 
     _check_repeatable(job)
-    request = structs.replace(job.request, **changes)
+    request = structs.replace(job.request, scheduler=None, **changes)
     reread, job.request = request.reading != job.request.reading, request
     return (running.retry_run if request.kind == "run" else retrying.retry_import)(job, hub, observer, reread)
 

@@ -36,6 +36,7 @@ decode = msgspec.json.Decoder(float_hook=number).decode
 dump = msgspec.json.Encoder(decimal_format="number", enc_hook=_unknown).encode
 validate = msgspec.json.Decoder(msgspec.Raw).decode
 _pack = msgspec.msgpack.Encoder(decimal_format="number").encode
+_BARE = '"attachments":null}}'
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
 
 
@@ -59,12 +60,24 @@ def _finite(value: Any) -> Any:
 
 
 def encode(value: Any) -> str:
-    # msgspec writes NaN as null. Its MessagePack encoder shows one far sooner than a walk in Python would.
+    """msgspec writes NaN as null, so a value with a null that is not an envelope's own gets a closer look."""
     try:
-        plain = not _PACKED_NON_FINITE.search(_pack(value))
-    except (TypeError, OverflowError):
-        plain = False
-    return dump(value if plain else _finite(value)).decode()
+        text = dump(value).decode()
+        first = text.find("null")
+        if first < 0 or (first == len(text) - 6 and text.endswith(_BARE) and _has_no_attachments(value)):
+            return text
+        # Its MessagePack encoder shows a NaN far sooner than a walk in Python would.
+        if not _PACKED_NON_FINITE.search(_pack(value)):
+            return text
+    except (TypeError, ValueError, OverflowError):
+        pass
+    return dump(_finite(value)).decode()
+
+
+def _has_no_attachments(value: Any) -> bool:
+    return (
+        type(value) is dict and type(inside := value.get("envelope")) is dict and inside.get("attachments", 0) is None
+    )
 
 
 def decode_whole(text: str) -> Any:

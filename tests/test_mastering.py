@@ -337,3 +337,12 @@ def test_dh_5_example(cli, outside, flow):
         assert "10251" in notification
     else:
         assert len(cli.contents("final", "--collection", "mapping-flow-mapping-xml")) > 800
+
+
+def test_a_deleted_member_leaves_the_merged_document_and_empty_text_comes_last(cli):
+    project(cli, [rule("a", 10)], mergeRules=[{"entityPropertyPath": "b", "maxValues": 1}])
+    load(cli, [{"a": "x", "b": ""}, {"a": "x", "b": "real"}])
+    assert [p["b"] for p in mastered(cli)] == ["real"]
+    cli("delete", "/2.json", "--database", "final", "--yes", code=0)
+    cli("run", "f", "--steps", "3,4", code=0)
+    assert [p["id"] for p in mastered(cli)] == ["1"]

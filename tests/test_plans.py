@@ -52,7 +52,7 @@ def test_targets_run_in_order_and_only_when_something_changed(cli, plan):
     shutil.rmtree("out")
     assert [build(cli, day), build(cli, day, "--force")] == [["out:SUCCESS"], [f"{every} other:SUCCESS"]]
     mine = cli.write("out/2027-01-02/mine.txt", "")
-    assert build(cli, day, code=1) == ["out:FAILED"] and mine.exists()
+    assert build(cli, day, code=1) == ["out:FAILED other:NOT_RUN"] and mine.exists()
 
 
 def test_keep_going_never_runs_what_depends_on_a_failure(cli, plan):
@@ -84,6 +84,11 @@ targets:
         (PLAN, ["dya=1"], "did you mean 'day'"),
         (PLAN, ["day=4.1.2027"], "not of type date"),
         (PLAN, ["day:start=2027-01-01", "day:end=2027-01-01"], "has 0 values"),
+        (
+            "targets: {a: {kind: import, paths: other.json}, b: {kind: import, paths: other.json, transform_module: no.py}}",
+            [],
+            "is missing",
+        ),
         ("extends: p", [], "p -> p"),
         (
             "targets: {a: {kind: copy, to_database: x}, b: {kind: copy, database: x, to_database: staging}}",
@@ -119,7 +124,8 @@ def test_hooks_and_metrics(cli):
         base = f"http://127.0.0.1:{server.server_port}"
         cli.write("a.json", "[1, 2]")
         cli.write(
-            "ingest.yml", f"metrics: [{{kind: console}}, {{kind: textfile}}, {{kind: prometheus, url: '{base}'}}]"
+            "ingest.yml",
+            f"metrics: [{{kind: console}}, {{kind: textfile}}, {{kind: prometheus, url: '{base.replace('//', '//u:p@')}'}}]",
         )
         cli.write(
             "flows/p.plan.yml",
@@ -162,3 +168,18 @@ def test_the_sample_plan(cli):
     assert build(cli, *days, name="nightly") == [""] * 3
     assert (cli.root / "exports/2026-12-03/final.csv").read_text().count("/orders/") == 2
     assert cli("report", "-o", "-", code=0).stdout.count("day=2026-12-02") == 2
+
+
+def test_environment_variables_stay_out_of_the_history(cli, plan):
+    cli.module("t", "def transform(c, context):\n    int(context.transform_param)")
+    cli.write(
+        "flows/p.plan.yml",
+        """
+targets:
+  a: {kind: import, paths: other.json, transform_module: transforms/t.py, transform_param: "{{ env.PLAN_SECRET }}"}
+  b: {kind: import, paths: "{{ env.get('PLAN_SECRET') }}/x", database: b}
+""",
+    )
+    assert build(cli, "--keep-going", code=1) == ["a:FAILED b:FAILED"]
+    assert b"hunter2" not in (cli.root / "hub/jobs.sqlite").read_bytes()
+    assert "ingest build p" in cli("retry", code=2).stderr

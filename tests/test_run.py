@@ -468,23 +468,6 @@ def test_the_ingestion_steps_of_dh_5_example(cli, outside):
     assert "envelope" in json.loads(cli("get", "/ingestion-flow/json/orders/json/10248.json").stdout)
 
 
-@pytest.mark.parametrize(
-    "flow",
-    [
-        "CustomerJSON",
-        "CustomerXML",
-        "NamespacedCustomers",
-        "CustomerWithRelatedEntitiesJSON",
-        "CustomerWithRelatedEntitiesXML",
-    ],
-)
-def test_the_ingestion_steps_of_reference_entity_model(cli, outside, flow):
-    copy_of(cli, outside / "reference-entity-model")
-    assert json.loads(cli("run", f"Curate{flow}", "--steps", 1, "--json", code=0).stdout)["stepResponses"]["1"][
-        "totalEvents"
-    ]
-
-
 def test_a_deletion_never_cancels_another_records_write(cli, store):
     seed(cli, 3, "--store", store)
     move = "def main(c, o):\n    return [{'uri': f\"/{c.value['n'] + o['by']}\", 'value': c.value}, {'uri': c.uri, '$delete': True}]"

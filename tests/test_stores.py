@@ -3,6 +3,7 @@
 import json
 import random
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -11,6 +12,7 @@ from tinydb import TinyDB
 from ingest.model import Batch, Context, Delivery
 from ingest.stores import Scope
 from ingest.stores.hub import Hub
+from ingest.stores.sqlite import SqliteStore
 
 AWKWARD = [
     *("/a", "/a/b", "/a/b/c", "/A", "a", "//a", "/a/", "/x/y", "/x", "/../../out", "..", "/", "/./a", "/CON", "/a."),
@@ -131,3 +133,9 @@ def test_other_peoples_files_in_the_hub_are_not_overwritten(cli, store, name):
     theirs = cli.write(f"hub/{name}", "mine")
     assert cli("import", cli.write("a.json", "{}"), "--store", store).exit_code == 2
     assert theirs.read_text() == "mine"
+
+
+def test_a_reader_and_a_writer_may_make_a_database_at_once(cli):
+    with ThreadPoolExecutor(4) as pool:
+        for number in range(30):
+            assert len([store.close() for store in pool.map(SqliteStore, [f"{number}.sqlite"] * 4)]) == 4

@@ -64,7 +64,12 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(0)
         except (OSError, sqlite3.Error) as error:
-            complain(IngestError(str(error), "check the disk's free space, the permissions, and the hub's files"))
+            fix = (
+                "check the path"
+                if isinstance(error, FileNotFoundError)
+                else "check free space, permissions and the hub"
+            )
+            complain(IngestError(str(error), fix))
             ctx.exit(1)
         return result
 

@@ -34,6 +34,7 @@ class _Preview(Console):
 @click.command("import", cls=MlcpCommand, short_help="Load files, through a flow if one is named.")
 @click.argument("paths", metavar="PATH...", nargs=-1)
 @click.option("--dry-run", is_flag=True, help="Show the first documents and every reject, and write nothing.")
+@options.scheduler
 @import_options
 def command(**values: Any) -> None:
     """Load files, folders, globs, or - for standard input."""

@@ -65,6 +65,7 @@ def request_of(values: Values) -> Request:
         incremental=values.get("incremental", False),
         replace=values.get("replace", False),
         workers=values["workers"],
+        scheduler=values.get("scheduler"),
         job_id=values.get("job_id"),
     )
     module, parameter = values["transform_module"], values["transform_param"]

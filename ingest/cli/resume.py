@@ -11,11 +11,13 @@ from ingest.cli.console import Console
 @options.job
 @options.errors
 @options.workers
+@options.scheduler
 @options.common
 def command(job_id: str | None, **values: Any) -> None:
     """Go on with a job that was interrupted, from its last checkpoint."""
     job = api.find_job(hub := options.hub_of(values), job_id)
     job.request.workers = values["workers"] or job.request.workers
+    job.request.scheduler = values["scheduler"]
     if (max_errors := options.max_errors_of(values)) is not None:
         job.request.max_errors = max_errors
     with Console() as console:

@@ -66,6 +66,7 @@ def _switch(*names: str, **more: Any) -> Callable[[options.F], options.F]:
 @options.errors
 @options.on_duplicate
 @options.workers
+@options.scheduler
 @options.trace
 @options.store
 @options.common
@@ -94,6 +95,7 @@ def command(**values: Any) -> None:
         on_duplicate=values["on_duplicate"] or "reject",
         max_errors=options.max_errors_of(values),
         workers=values["workers"],
+        scheduler=values["scheduler"],
         job_id=values["job_id"],
         fail_hard=values["fail_hard"],
     )

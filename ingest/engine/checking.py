@@ -11,11 +11,12 @@ from ingest.engine import selection
 from ingest.engine.pool import Pool
 from ingest.engine.session import tallies
 from ingest.engine.stage import Stage, combine_reading, setting_of
-from ingest.errors import UsageError
+from ingest.errors import UsageError, choices
 from ingest.jobs.job import Request, new_job
 from ingest.model import Context
 from ingest.project.artifacts import Artifact, Project
 from ingest.project.definitions import FLOW_KEYS, STEP_KEYS
+from ingest.project.entities import title_of
 from ingest.project.flows import Flow, Step
 from ingest.readers.options import Reading
 from ingest.stores.hub import Hub
@@ -67,6 +68,10 @@ def _check_step(flow: Flow, number: str, hub: Hub, pool: Pool, report: Report) -
         stage = Stage(job.token, setting_of(job, hub), Reading(), [step], step.database, Context())
         tallies(stage, job)
         pool.check(stage)
+        if step.type == "mapping" and (model := step.models.get(title_of(str(step.options.get("targetEntityType"))))):
+            known = model.definitions[model.title].properties
+            for key in step.options.get("properties", {}).keys() - known.keys():
+                raise UsageError(f"step {step.name!r} maps {key!r}, which {model.title} lacks", choices(key, known))
     except UsageError as error:
         report.problems.append(
             UsageError(error.cause, error.fix, error.file or (step.file if step else flow.file), error.line)

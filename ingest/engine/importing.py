@@ -50,6 +50,7 @@ def run_import(request: Request, hub: Hub, observer: Observer, trial_for: Hub | 
     job.fingerprint, job.databases, job.tallies = fingerprint(stage, request), stage.all_databases, tallies(stage, job)
     with Pool(workers_for(stage, size, request.workers), observer.waiting, observer.may_fork) as pool:
         pool.check(stage)
+        pool.connect(job.request.scheduler)
         with sitting(job, hub, observer, pool) as session:
             sources: Iterable[Source] = walk
             if piped:
@@ -92,6 +93,7 @@ def resume_import(job: Job, hub: Hub, observer: Observer) -> Summary:
         job.fingerprint = ""
     with Pool(workers_for(stage, total, job.request.workers)) as pool:
         pool.check(stage)
+        pool.connect(job.request.scheduler)
         with sitting(job, hub, observer, pool) as session:
             _load_rest(session, stage, pool, total)
     return Summary(job, job.counts)

@@ -10,9 +10,9 @@ _LARGE = 1 << 15
 
 
 class Parcel(Generic[T]):
-    def __init__(self, item: T, scratch: str) -> None:
+    def __init__(self, item: T, scratch: str | None) -> None:
         self._data, self._path = pickle.dumps(item, pickle.HIGHEST_PROTOCOL), None
-        if len(self._data) > _LARGE:
+        if scratch and len(self._data) > _LARGE:
             descriptor, self._path = tempfile.mkstemp(dir=scratch)
             with open(descriptor, "wb") as file:
                 file.write(self._data)

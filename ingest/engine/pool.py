@@ -22,6 +22,8 @@ from ingest.project import modules
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
+    from ingest.engine.cluster import Cluster
+
 T = TypeVar("T")
 Done = tuple[Parcel[Task], Outcome]
 # Tasks under way. They wait on disk, and there are enough to keep the workers busy through a commit.
@@ -128,12 +130,22 @@ class Pool:
         self._workers, self.while_waiting, self._may_fork, self._rescues = workers, while_waiting, may_fork, rescues
         self._executor: Executor | None = None
         self._idle = False
+        self._cluster: Cluster | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+        if self._cluster:
+            self._cluster.close()
+
+    def connect(self, scheduler: str | None) -> None:
+        """From now on tasks go to this Dask cluster. Checks, matching and rescues stay on this machine."""
+        if scheduler:
+            from ingest.engine.cluster import Cluster
+
+            self._cluster, self._workers, self._may_fork = Cluster(scheduler), max(self._workers, 1), False
 
     def start(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         if not self._executor:
@@ -193,7 +205,7 @@ class Pool:
 
     def map(self, stage: Stage, tasks: Iterator[Task], scratch: str) -> Generator[Done | None, None, None]:
         """Yields None now and then while it waits, so that the writer can commit what it has."""
-        if not self._workers or (self._idle and not stage.runs_modules):
+        if not self._workers or (self._idle and not stage.runs_modules and not self._cluster):
             runner = Runner(stage)
             yield from ((Parcel(task, scratch), work(runner, task)) for task in tasks)
             return
@@ -202,9 +214,12 @@ class Pool:
         from ingest.engine.feeder import Feeder
 
         submit = functools.partial(self.start, _work, stage)
-        with Feeder(
-            tasks, scratch, lambda task: submit(task, scratch, {}, None), max(_AHEAD, 4 * self._workers)
-        ) as feeder:
+        cluster = self._cluster
+
+        def send(task: Parcel[Task]) -> Future[Parcel[Outcome]]:
+            return cluster.submit(stage, task) if cluster else submit(task, scratch, {}, None)
+
+        with Feeder(tasks, scratch, send, max(_AHEAD, 4 * (cluster.threads if cluster else self._workers))) as feeder:
             for sent in feeder:
                 if sent is None:
                     self.while_waiting()

@@ -62,6 +62,7 @@ def _ready(job: Job, stages: list[Stage]) -> Iterator[Pool]:
     with Pool(next((_workers(job, stage, 0) for stage in stages if stage.runs_modules), 0)) as pool:
         for stage in stages:
             pool.check(stage)
+        pool.connect(job.request.scheduler)
         yield pool
 
 

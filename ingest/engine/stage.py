@@ -11,7 +11,7 @@ from ingest import jsontext
 from ingest.errors import UsageError
 from ingest.jobs.job import Job, Request
 from ingest.model import Context
-from ingest.project.artifacts import Project
+from ingest.project.artifacts import DATA_FOLDER, Project
 from ingest.project.flows import Flow, Step, module_file, names, parse_permissions, target_database
 from ingest.readers import uris
 from ingest.readers.options import Reading, parse_types
@@ -178,19 +178,26 @@ def fingerprint(stage: Stage, request: Request) -> str:
 
 
 def module_files(stage: Stage) -> list[str]:
-    """All of transforms/, as modules read data files too; for a module elsewhere, the Python files beside it."""
+    """All of transforms/ and the lookup data; for a module elsewhere, the Python files beside it."""
     if not stage.runs_modules:
         return []
     root = os.path.join(stage.setting.project, "transforms")
+    data = os.path.join(stage.setting.project, DATA_FOLDER)
     files: set[str] = set()
-    for top in {root, *(os.path.dirname(s.module) for s in stage.steps if s.module and not s.module.startswith(root))}:
+    for top in {
+        root,
+        data,
+        *(os.path.dirname(s.module) for s in stage.steps if s.module and not s.module.startswith(root)),
+    }:
         for folder, folders, found in os.walk(top):
             folders[:] = [
                 name
                 for name in folders
                 if not name.startswith((".", "__pycache__"))
-                and (top == root or any(n.endswith(".py") for n in os.listdir(os.path.join(folder, name))))
+                and (top in (root, data) or any(n.endswith(".py") for n in os.listdir(os.path.join(folder, name))))
             ]
-            wanted = (name for name in found if not name.startswith(".") and (top == root or name.endswith(".py")))
+            wanted = (
+                name for name in found if not name.startswith(".") and (top in (root, data) or name.endswith(".py"))
+            )
             files.update(os.path.join(folder, name) for name in wanted)
     return sorted(filter(os.path.isfile, files))

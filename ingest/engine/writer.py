@@ -17,7 +17,7 @@ from ingest.engine.repeats import Added, Verdict, as_added, judge
 from ingest.engine.stage import Stage
 from ingest.engine.worker import Outcome, Task, describe, read_task
 from ingest.jobs.history import History, Progress, Version
-from ingest.jobs.job import Counts, Job
+from ingest.jobs.job import Counts, Job, masked
 from ingest.model import DELETED, LAST_RECORD, Reject, place_of, record_of, source_of
 from ingest.stores import Scope, Store
 from ingest.stores.hub import Hub
@@ -160,6 +160,8 @@ class Writer:
             cutoff = rejects[-1].place | (LAST_RECORD if rejects[-1].onward else 0)
             verdict = judge(contests, self._added, policy, done, cutoff)
         self._rejected += len(rejects)
+        for reject in rejects if (secrets := self._session.job.request.secrets) else ():
+            reject.reason = masked(reject.reason, secrets)
         unplaced = [reject for reject in rejects if reject.file is None]
         for task, outcome in self._window:
             if here := bisect_right(unplaced, outcome.marks[-1].through, key=lambda reject: reject.place):
@@ -233,7 +235,7 @@ class Writer:
         job.counts.add(counts)
         self._session.counts.add(counts)
         for database in {batch.database for batch in self._added}:
-            history.count_edit(database, job.request.plan or "-")
+            history.count_edit(database, job.request.plan or ("" if counts.replaced else "-"))
         history.add_rejects(job, rejects)
         record_steps(job, history, self._stage, [outcome for _, outcome in self._window], rejects, through)
         history.save_progress(job, progress)

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from ingest import jsontext
 from ingest.errors import UsageError
 from ingest.jobs import trail
-from ingest.jobs.job import Job, now
+from ingest.jobs.job import Job, masked, now
 from ingest.model import LAST_RECORD, Reject, place_of
 from ingest.readers.sources import Source, printable
 from ingest.stores.connection import connect
@@ -100,9 +100,14 @@ class History:
         if not job.key:
             job.key = self.db.execute("INSERT INTO jobs(id) VALUES (?)", [job.id]).lastrowid or 0
         if job.request.private:
+            job = structs.replace(job, error=job.error and masked(job.error, job.request.secrets))
             tallies = [structs.replace(t, step=t.step | {"options": {}, "fileLocations": {}}) for t in job.tallies]
             job = structs.replace(
-                job, request=structs.replace(job.request, options={}, transform_param=None), tallies=tallies
+                job,
+                request=structs.replace(
+                    job.request, options={}, transform_param=None, secrets=[], selection=None, paths=[]
+                ),
+                tallies=tallies,
             )
         self.db.execute("UPDATE jobs SET job = ? WHERE key = ?", [jsontext.dump(job).decode(), job.key])
 
@@ -233,7 +238,7 @@ class History:
         return len(old)
 
     def count_edit(self, database: str, editor: str) -> None:
-        """`editor` is a plan's name, `-` for any other job, or empty for a deletion. Plans go by these counts."""
+        """`editor` is a plan's name, `-` for another job that only adds, or empty if documents were lost."""
         self.db.execute(
             "INSERT INTO edits VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1", [database, editor]
         )

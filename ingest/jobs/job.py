@@ -50,12 +50,15 @@ class Request(Struct, omit_defaults=True, rename="camel"):
     incremental: bool = False
     replace: bool = False
     workers: int | None = None
+    scheduler: str | None = None
     job_id: str | None = None
     fail_hard: bool = False
     selection: Selection | None = None
     plan: str | None = None
     private: bool = False
     """Its options may hold secrets, and are left out of the history."""
+    secrets: list[str] = []
+    """Values of environment variables, which are masked in whatever is kept."""
     clean_directory: bool = False
     commit_every: int | None = None
 
@@ -175,6 +178,12 @@ def now() -> str:
 
 def seconds_between(started: str, ended: str) -> float:
     return (datetime.datetime.fromisoformat(ended) - datetime.datetime.fromisoformat(started)).total_seconds()
+
+
+def masked(text: str, secrets: list[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "***")
+    return text
 
 
 def new_id() -> str:

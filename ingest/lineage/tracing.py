@@ -65,7 +65,7 @@ class Tracer:
                     lone[-1].record = origin.record if origin.file else None
                 elif event.file:
                     event.line = origin.line
-        return lone + events
+        return [event for event in lone if event.file] + events + [event for event in lone if not event.file]
 
     def of_uri(self, uri: str) -> list[Event]:
         """Oldest first, with the history of what it was made from."""

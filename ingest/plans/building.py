@@ -10,20 +10,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import xxhash
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ingest import api, exporting, jsontext
 from ingest.engine.observer import Observer
+from ingest.engine.pool import Pool
 from ingest.engine.stage import fingerprint
 from ingest.errors import IngestError, UsageError
 from ingest.jobs.history import History
-from ingest.jobs.job import now
+from ingest.jobs.job import masked, now
 from ingest.plans import files, metrics, parameters, records, targets
 from ingest.plans.hooks import Hooks
 from ingest.plans.metrics import Gauge
 from ingest.plans.records import Built, Outcome, Run
 from ingest.plans.targets import Target
-from ingest.plans.templates import names_in, render, text_of
+from ingest.plans.templates import Environ, names_in, render, secrets_of, text_of
 from ingest.project.artifacts import Project
 from ingest.query import query_of
 from ingest.readers.options import Reading
@@ -58,6 +59,7 @@ class Builder:
         self._project, self._hub, self._switches, self._observer = Project(root), hub, switches, observer
         self._plan = files.load(self._project.root, name)
         self._settings = metrics.settings_of(self._project.root)
+        self._unchecked: list[Target] = []
         self._hooks = Hooks(self._plan, self._say)
 
     def _say(self, text: str) -> None:
@@ -78,14 +80,16 @@ class Builder:
             "project": self._settings.name,
             "namespace": self._settings.namespace,
         }
-        variables = variables | {"force": self._switches.force} | values
+        variables = variables | {"force": self._switches.force, "env": (environ := Environ())} | values
         for key, value in plan.environment.items() if isinstance(plan.environment, dict) else ():
             variables[key] = render(value, variables, plan.file)
         order = targets.in_order(render(plan.targets, variables, plan.file), self._project, self._hub, plan.file)
         for target in order:
             own = plan.targets[target.name]
             used = names_in([own.get(key) for key in ("options", "transform_param", "transform-param")])
-            target.request.plan, target.request.private = plan.name, bool(used - values.keys())
+            request, text = target.request, repr(target.spec)
+            request.secrets = [secret for secret in secrets_of(environ) if secret in text]
+            request.plan, request.private = plan.name, bool(used - values.keys() or request.secrets)
         return variables, order
 
     def build(self, arguments: Sequence[str]) -> Iterator[Run]:
@@ -93,6 +97,7 @@ class Builder:
         instances = parameters.instances(self._plan.parameters, arguments)
         for values, (variables, order) in [(values, self.prepare(values)) for values in instances]:
             run = Run(self._plan.name, {name: text_of(value) for name, value in values.items()}, now())
+            self._unchecked = order
             self._build_one(run, variables, order)
             yield run
             if run.status == "FAILED" and not self._switches.keep_going:
@@ -160,15 +165,17 @@ class Builder:
             tokens[target.name] = last.token
             return outcome
         outcome.status = "DIRTY"
+        self._check_code()
         if not self._switches.dry_run:
             # Until it succeeds, what it leaves behind is not what the last build made.
             self._history(lambda history: records.save_built(history, key, Built()), None)
             try:
                 self._export(target, outcome) if folders else self._submit(target, outcome)
             except (IngestError, OSError) as error:
+                fix = getattr(error, "fix", None)
                 outcome.status, outcome.error = (
                     "FAILED",
-                    str(error) + f"; {fix}" * bool(fix := getattr(error, "fix", "")),
+                    masked(f"{error}; {fix}" if fix else str(error), target.request.secrets),
                 )
             built.fingerprint *= outcome.status == "SUCCESS"
             built.output = _contents(folders, self._hub) if folders else ""
@@ -177,6 +184,14 @@ class Builder:
             tokens[target.name] = built.token
         outcome.seconds = time.monotonic() - started
         return outcome
+
+    def _check_code(self) -> None:
+        """Every target's, before the first is built. A run with nothing to do is spared that."""
+        if stages := [stage for target in self._unchecked for stage in target.stages if stage.steps]:
+            with Pool(int(any(stage.runs_modules for stage in stages))) as pool:
+                for number, stage in enumerate(stages):
+                    pool.check(structs.replace(stage, id=str(number)))
+        self._unchecked = []
 
     def _submit(self, target: Target, outcome: Outcome) -> None:
         summary = api.submit(target.request, self._hub, self._observer)

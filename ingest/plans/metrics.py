@@ -1,9 +1,11 @@
 """A run's metrics, and the sinks that a project sends them to."""
 
+import functools
 import os
 import re
 from collections.abc import Callable
 from typing import Any, Literal
+from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
@@ -63,6 +65,7 @@ def publish(gauges: list[Gauge], sink: Sink, root: str, variables: dict[str, Any
             say(f"{gauge.name}({pairs}) = {float(gauge.value)}")
         return
     from prometheus_client import CollectorRegistry, Metric, push_to_gateway, write_to_textfile
+    from prometheus_client.exposition import basic_auth_handler
 
     class Collector:
         def collect(self) -> list[Metric]:
@@ -78,6 +81,14 @@ def publish(gauges: list[Gauge], sink: Sink, root: str, variables: dict[str, Any
     if sink.kind == "textfile":
         cause = within(10, lambda: write_to_textfile(os.path.join(root, path), registry))
     else:
-        cause = within(10, lambda: push_to_gateway(url, labels.pop("job", "ingest"), registry, labels, timeout=10))
+        parts = urlsplit(url)
+        login = (
+            {"username": unquote(parts.username), "password": unquote(parts.password or "")} if parts.username else {}
+        )
+        send, url = (
+            functools.partial(basic_auth_handler, **login),
+            parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
+        )
+        cause = within(10, lambda: push_to_gateway(url, labels.pop("job", "ingest"), registry, labels, 10, send))
     if cause:
         raise UsageError(f"the {sink.kind} sink failed: {cause}")

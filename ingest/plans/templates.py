@@ -35,6 +35,26 @@ _FUNCTIONS = {
 }
 
 
+class Environ(dict[str, str]):
+    """`env` in expressions. It notes what is read, so that those values can be kept out of the history."""
+
+    def __init__(self) -> None:
+        super().__init__(os.environ)
+        self._read: set[str] = set()
+
+    def __getitem__(self, name: str) -> str:
+        self._read.add(value := super().__getitem__(name))
+        return value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+def secrets_of(environ: Environ) -> list[str]:
+    """Very short values would mask ordinary text."""
+    return sorted((value for value in environ._read if len(value) > 3), key=len, reverse=True)
+
+
 def render(value: Any, variables: dict[str, Any], file: str, url: bool = False) -> Any:
     """Every string in the value. What an expression gives is never read as a template again."""
     if isinstance(value, dict):
@@ -44,7 +64,7 @@ def render(value: Any, variables: dict[str, Any], file: str, url: bool = False) 
     if not isinstance(value, str) or "{" not in value:
         return value
     try:
-        return (_URL if url else _PLAIN).from_string(value).render(_FUNCTIONS | {"env": dict(os.environ)} | variables)
+        return (_URL if url else _PLAIN).from_string(value).render(_FUNCTIONS | variables)
     except Exception as error:
         cause = f"the expression in {'a hook' if url else repr(value)} failed: {error}"
         raise UsageError(cause, "correct it; its variables are " + (", ".join(variables) or "none"), file) from None

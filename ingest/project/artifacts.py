@@ -13,6 +13,7 @@ from ingest.errors import UsageError, choices
 
 STEP_TYPES = ("ingestion", "mapping", "matching", "merging", "mastering", "custom")
 FOLDERS = ("flows", "steps", "step-definitions", "entities", "mappings")
+DATA_FOLDER = os.path.join("src", "main", "ml-data")
 _SUFFIXES = {".flow.json": "flow", ".step.json": "step", ".entity.json": "entity", ".mapping.json": "mapping"}
 _PROPERTIES = {"mlStagingDbName": "staging", "mlFinalDbName": "final", "mlJobDbName": "jobs"}
 

@@ -30,6 +30,7 @@ class Collector:
     def __init__(self) -> None:
         self._batches: dict[tuple[Any, ...], Batch] = {}
         self._contexts: dict[bytes, Context] = {}
+        self._last = Batch("json", [], [], [])
         self.provenance: dict[str, Any] = {}
 
     def batches(self) -> list[Batch]:
@@ -55,9 +56,13 @@ class Collector:
             format, body, head, tail, shape = source.format, content._body, source.head, source.tail, source.shape
         else:
             format, body = _encode(value, content)
+        last = self._last
+        if last.context is context and last.format == format and last.head == head and last.shape == shape:
+            return last, uri, body
         key = format, id(context), head, tail, shape
         if (batch := self._batches.get(key)) is None:
             batch = self._batches[key] = Batch(format, [], [], [], context, head, tail, shape)
+        self._last = batch
         return batch, uri, body
 
     def _context(self, given: Any, base: Context) -> Context:
@@ -86,7 +91,7 @@ class Collector:
 
 def _encode(value: Any, content: Content) -> tuple[Format, Any]:
     try:
-        if isinstance(value, _JSON):
+        if type(value) is dict or isinstance(value, _JSON):
             text = jsontext.encode(value)
             if len(text) > 2 * jsontext.MAX_DEPTH:
                 jsontext.check_depth(text.encode())

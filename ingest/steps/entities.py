@@ -6,6 +6,7 @@ from typing import Any
 from ingest import xmltext
 from ingest.errors import BadRecord, UsageError
 from ingest.markup import attribute, check_characters
+from ingest.project.artifacts import DATA_FOLDER, read_json
 from ingest.project.entities import Model, title_of
 from ingest.project.flows import Step
 from ingest.steps import Setting, access
@@ -82,12 +83,10 @@ def supporting_document(uri: str, step: Step, setting: Setting) -> Any:
     """A lookup table or thesaurus: from the step's source database, or from where projects ship their data."""
     if access.current.open and (found := next(access.current.open(step.source).documents(Scope(uris=[uri])), None)):
         return found.value
-    for folder in ("src/main/ml-data", "transforms"):
+    for folder in (DATA_FOLDER, "transforms"):
         path = os.path.join(setting.project, folder, uri.lstrip("/"))
         if ".." not in uri.split("/") and os.path.isfile(path):
             if path.endswith(".json"):
-                from ingest.project.artifacts import read_json
-
                 return read_json(path)
             with open(path, "rb") as file:
                 return xmltext.parse(file.read())

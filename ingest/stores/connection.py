@@ -4,6 +4,7 @@ import contextlib
 import os
 import sqlite3
 import threading
+import time
 
 from ingest.errors import UsageError
 
@@ -30,7 +31,15 @@ def _create(db: sqlite3.Connection, path: str, schema: str, page_size: int) -> N
     if db.execute(foreign, [_APPLICATION_ID]).fetchone():
         raise UsageError("this SQLite file was not made by ingest", "choose another --hub or --database", path)
     db.execute(f"PRAGMA page_size={page_size}")
-    db.execute("PRAGMA journal_mode=WAL")
+    for attempt in range(200, -1, -1):
+        try:
+            db.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # When two processes make the file at once, SQLite fails this one statement instead of waiting.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not attempt:
+                raise
+            time.sleep(0.02)
     db.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA application_id={_APPLICATION_ID}; COMMIT")
 
 

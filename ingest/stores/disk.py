@@ -19,6 +19,16 @@ def replacing(path: str, scratch: str) -> Iterator[IO[bytes]]:
     _sync_each([os.path.dirname(path)])
 
 
+def write(path: str, data: bytes) -> None:
+    """With half the system calls of `open`, which counts where there are many small files."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0), 0o666)
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    finally:
+        os.close(descriptor)
+
+
 def sync(root: str, files: Sequence[str]) -> None:
     """Flush files under the root, with their folders."""
     if sys.platform == "linux" and len(files) > 50:

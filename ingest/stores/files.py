@@ -72,8 +72,7 @@ class FilesStore(SqliteStore):
             if (folder := target.rpartition("/")[0]) not in folders:
                 os.makedirs(folder, exist_ok=True)
                 folders.add(folder)
-            with open(temporary, "wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+            disk.write(temporary, content.encode() if isinstance(content, str) else content)
             os.replace(temporary, target)
             written.append(target)
         disk.sync(self._root, written)

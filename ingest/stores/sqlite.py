@@ -267,7 +267,9 @@ class SqliteStore:
         return (uri for (uri,) in self._select("{uri}", scope))
 
     def documents(self, scope: Scope) -> Iterator[Document]:
-        rows = self._select("{uri}, d.batch, d.place, d.line, d.body", scope)
+        # Sorting a scan is faster than fetching a page for each of very many URIs.
+        order = "ORDER BY 1, b.id" if scope == Scope() else "ORDER BY 1"
+        rows = self._select("{uri}, d.batch, d.place, d.line, d.body", scope, order)
         for uri, batch, place, line, body in rows:
             shared = self._shared(batch)
             origin = Origin(shared.job, shared.step, shared.files.get(source_of(place)), record_of(place), line or None)

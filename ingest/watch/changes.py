@@ -12,7 +12,7 @@ import xxhash
 from msgspec import Struct
 
 from ingest.errors import UsageError
-from ingest.project.artifacts import FOLDERS
+from ingest.project.artifacts import DATA_FOLDER, FOLDERS
 from ingest.readers.walk import is_litter
 
 _QUIET, _LONGEST_BURST, _POLL_SECONDS = 0.03, 0.5, 0.2
@@ -136,7 +136,7 @@ class Watcher:
         return change
 
     def _folders(self) -> list[str]:
-        return [os.path.join(self._project, name) for name in ("transforms", *FOLDERS)]
+        return [os.path.join(self._project, name) for name in ("transforms", DATA_FOLDER, *FOLDERS)]
 
     def _code_stamps(self) -> Stamps:
         paths = {*self.helpers, os.path.join(self._project, "gradle.properties")}

@@ -152,6 +152,8 @@ CASES = [
     Case("copy", "rows.csv", 1_000_000, [INGEST, "copy", "--to-database", "final"], {"sqlite3": peer("copy")}, 1.5, ("final",), STORED),
     Case("mapping", "rows.csv", 1_000_000, run("1", "g"), {"ingest, by hand": run("2", "g")}, 0.67, ("final",), {"ours": [WRAP], "ingest, by hand": [WRAP]}),
     Case("mastering", "people.csv", 1_000_000, run("3,4", "g"), {"ingest, a tenth": run("3,4", "g")}, 0.083, (), {"ours": [WRAP, run("1", "g")], "ingest, a tenth": [[*WRAP, "--limit", "100000"], run("1", "g")]}),
+    Case("matching", "people.csv", 1_000_000, run("3", "g"), {"Splink": peer("splink")}, 1, (), {"ours": [WRAP, run("1", "g")]}),
+    Case("dlt", "rows.csv", 300_000, load(*URI), {"dlt": peer("dlt")}, None, ()),
     Case("growth", "rows.csv", 10_000_000, WRAP, {"ingest, a tenth": [*WRAP[:2], "{tenth}", *WRAP[3:]]}, 0.083, ()),
     Case("add-1000", "rows.csv", 10_000_000, [*WRAP[:2], "{thousand}", *WRAP[3:]], {"ingest, empty hub": [*WRAP[:2], "{thousand}", *WRAP[3:]]}, None, (), {"ours": [WRAP]}),
     Case("wide", "wide.csv", 50_000, WRAP, DUCKDB),

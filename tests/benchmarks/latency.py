@@ -8,6 +8,7 @@ import signal
 import statistics
 import subprocess
 import time
+from itertools import islice
 
 from tests.benchmarks import data, measure
 from tests.benchmarks.cases import INGEST, URI
@@ -67,9 +68,52 @@ def reads(folder, inputs):
     return f"reads of 1,000,000 documents: {', '.join(times)}"
 
 
+def history(folder, inputs):
+    """1,000 jobs of 1,000 documents each."""
+    import ingest
+
+    rows = data.rows(1_000_000)
+    for number in range(1000):
+        data.write_csv(path := folder / f"{number}.csv", islice(rows, 1000))
+        ingest.import_files(path, uri=URI[1], flow="f", steps=[1], project=folder)
+    source = data.make(inputs, "rows.csv", 1_000_000)
+    (folder / "flows/p.plan.yml").write_text(f"targets: {{load: {{kind: import, paths: '{source}', database: other}}}}")
+    measure.run([INGEST, "build", "p"], folder)
+    uri = f"/orders/{next(data.rows(1_000_000))['id']}.json"
+    labels = {
+        "trace": ["trace", uri],
+        "report": ["report"],
+        f"a plan with nothing to do over {source.stat().st_size // 10**6} MB": ["build", "p"],
+    }
+    times = (f"{label} {measure.run([INGEST, *words], folder)[0]:.2f} s" for label, words in labels.items())
+    return f"1,000,000 documents from 1,000 jobs: {', '.join(times)}"
+
+
+def writer(folder, _):
+    """The store alone, fed from memory: what no number of workers can beat."""
+    from ingest.model import Batch, Delivery
+    from ingest.stores.sqlite import SqliteStore
+
+    rows, deliveries = data.rows(1_000_000), []
+    while chunk := list(islice(rows, 8000)):
+        batch = Batch(
+            "json", [f"/orders/{row['id']}.json" for row in chunk], list(map(json.dumps, chunk)), range(len(chunk))
+        )
+        deliveries.append(Delivery(batch, "job", "stage", None, {}, batch.places))
+    started, store = time.perf_counter(), SqliteStore(str(folder / "alone.sqlite"))
+    for delivery in deliveries:
+        store.add(delivery)
+    store.settle(list(store.contests()))
+    store.commit()
+    store.close()
+    return f"the SQLite writer alone, 1,000,000 documents with random keys: {time.perf_counter() - started:.2f} s"
+
+
 CASES = {
     "watch-small": functools.partial(watch, 8000),
     "watch-large": functools.partial(watch, 10_000_000),
     "serve": serve,
     "reads": reads,
+    "history": history,
+    "writer": writer,
 }

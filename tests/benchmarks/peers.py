@@ -146,6 +146,28 @@ def copy(_):
     insert(table().execute("SELECT uri, doc FROM docs"), "final")
 
 
+def dlt(path):
+    os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
+    import dlt
+    import pyarrow.csv
+
+    pipeline = dlt.pipeline("bench", pipelines_dir="pipelines", destination="duckdb")
+    rows = pyarrow.csv.open_csv(path, parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True))
+    pipeline.run(iter(rows), table_name="docs", write_disposition="merge", primary_key="id")
+
+
+def splink(path):
+    import duckdb
+    from splink import DuckDBAPI, Linker, SettingsCreator, block_on
+
+    rules = [block_on("email"), block_on("zip", "name")]
+    settings = SettingsCreator("dedupe_only", blocking_rules_to_generate_predictions=rules, unique_id_column_name="id")
+    db = duckdb.connect()
+    db.execute(f"CREATE TABLE people AS FROM read_csv('{path}', all_varchar = true)")
+    linker = Linker(DuckDBAPI(db).register("people"), settings)
+    linker.clustering.cluster_pairwise_predictions_at_threshold(linker.inference.deterministic_link())
+
+
 def tinydb(path):
     from tinydb import TinyDB
 

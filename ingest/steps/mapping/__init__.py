@@ -113,7 +113,7 @@ class _Mapping:
             parts = entities.children(source, "instance") if enveloped else [source]
             root.extend(copy.deepcopy(part) for part in parts if part.tag != f"{{{envelope.NAMESPACE}}}info")
             return root
-        if not isinstance(source, dict | list):
+        if not isinstance(source, (dict, list)):
             raise BadRecord("only JSON and XML can be mapped", "leave it out of the sourceQuery")
         root = source if self._whole else entities.as_json(source).get("instance", source)
         root = {"item": root} if isinstance(root, list) else root
@@ -190,7 +190,10 @@ class _Mapping:
             return entities.xml_envelope(entity.model, entity.title, entity.model.info, instance, *parts)
         inside = entities.as_json(copy.deepcopy(source) if in_xml else source)
         if own_headers := entities.members(inside.get("headers")):
-            headers = headers | own_headers | {name: self._fresh[name] for name in _REFRESHED if name in own_headers}
+            headers = headers | own_headers
+            for name in _REFRESHED:
+                if name in own_headers:
+                    headers[name] = self._fresh[name]
         found = entities.as_list(inside.get("triples") or None)
         if self._format == "xml":
             values = [headers, {"triple": found}, *[source] * attaches]

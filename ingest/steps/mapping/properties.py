@@ -70,17 +70,19 @@ class Properties:
         def instance(node: Any, variables: Variables) -> dict[str, Any]:
             made = {}
             direct = type(node) is dict and FED not in variables
-            for key, source, field in fields:
+            for key, source, converted, field in fields:
                 # The most common rule by far: text from a key of the same object.
-                if (source and direct and type(value := node.get(source)) is str) or (
-                    value := field(node, variables)
-                ) is not None:
+                if source and direct and type(value := node.get(source)) is str:
+                    value = converted(value) if converted else value
+                else:
+                    value = field(node, variables)
+                if value is not None:
                     made[key] = value
             return made
 
         return instance
 
-    def _field(self, model: Model, target: Property, rule: Rule, path: str) -> tuple[str | None, Field]:
+    def _field(self, model: Model, target: Property, rule: Rule, path: str) -> tuple[str | None, Any, Field]:
         label, text = f"property {path}", (rule.sourced_from or "").strip()
         expression = self.expression(text, label)
         structure, many, datatype = target.structure, target.datatype == "array", target.item.datatype or "string"
@@ -95,12 +97,16 @@ class Properties:
                 raise BadRecord(cause, "correct the value, or convert it in the expression") from None
 
         def field(node: Any, variables: Variables) -> Any:
-            if simple and type(node) is dict and type(value := node.get(key)) is str and FED not in variables:
-                return converted(value)
             items = evaluate(expression, node, variables, label)
+            if plain and len(items) == 1 and type(items[0]) is str and FED not in variables:
+                return items[0]
             values: list[Any]
             if nested:
                 values = [{structure: made} for item in items if (made := nested(item, variables))]
+                if not values and any(type(item) is str and item.strip() for item in items):
+                    raise BadRecord(
+                        f"{label} is structured, and {text} selects plain text", "map it with other expressions"
+                    )
             elif dict in map(type, items):
                 raise BadRecord(f"{label}: {text} selects an object, not a value", "select one of its keys")
             else:
@@ -117,8 +123,8 @@ class Properties:
                 )
             return None if not values else values if many else values[0]
 
-        simple = key is not None and not many and not nested
-        return key if simple and cast is None else None, field
+        plain = not (many or nested or cast)
+        return None if many or nested else key, converted if cast else None, field
 
 
 def missing(model: Model, name: str, instance: dict[str, Any], path: str = "") -> Iterator[str]:

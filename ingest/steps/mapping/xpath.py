@@ -70,6 +70,11 @@ def _plain(item: Any) -> Any:
     return item
 
 
+def _exact(text: str) -> Any:
+    """XPath would compute in doubles, in which 3 * 1.1 is not 3.3."""
+    return Decimal(text) if re.fullmatch(r"\s*-?[0-9]{1,24}(\.[0-9]{1,12})?\s*", text) else UntypedAtomic(text)
+
+
 def _one(items: list[Any], function: str) -> Any:
     if len(items) > 1:
         raise BadRecord(
@@ -293,12 +298,13 @@ class Compiler:
         parts = {f"v{index}": self._compile(operand) for index, operand in enumerate(operands)}
         token = self._parser.parse(template.format(*(f"${name}" for name in parts)))
         context = XPathContext(item=0)
+        atomize = _exact if token.symbol in ("+", "-", "*", "sum") else UntypedAtomic
 
         def run(node: Any, variables: dict[str, Any]) -> list[Any]:
             values = {}
             for name, part in parts.items():
                 items = part.run(node, variables)
-                items = [UntypedAtomic(nodes.text(item)) for item in items] if part.gives_nodes else items
+                items = [atomize(nodes.text(item)) for item in items] if part.gives_nodes else items
                 values[name] = items[0] if len(items) == 1 else items
             context.variables = values
             return [_plain(item) for item in token.select(context)]

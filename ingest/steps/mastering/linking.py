@@ -31,6 +31,9 @@ class Groups:
 
     def join(self, a: int, b: int) -> None:
         a, b = sorted((self.root(a), self.root(b)))
+        if a == b:
+            # A merged document that has one member left is still a group, and is made anew from that one.
+            self._parents.setdefault(a, a)
         if a != b and (not self.blocks or self.blocks.get(a, set()).isdisjoint(self.blocks.get(b, ()))):
             self._parents[b] = a
             self._parents.setdefault(a, a)

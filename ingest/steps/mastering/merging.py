@@ -58,6 +58,7 @@ class _Merger:
             self._survivors = Survivors(self._options, step, setting)
         except BadRecord as error:
             raise entities.invalid(step, error.cause, error.fix) from None
+        self._contexts: dict[tuple[str, bytes], Context] = {}
         self._packed = base64.b16encode(zlib.compress(jsontext.dump(self._options))).decode()
 
     def _collections(self, event: str, had: list[str], add: list[str], remove: str = "") -> list[str]:
@@ -73,8 +74,11 @@ class _Merger:
         ]
 
     def _refiled(self, batch: Batch, event: str, add: str, remove: str) -> list[Content]:
-        collections = self._collections(event, batch.context.collections, [add], remove)
-        return contents_of(structs.replace(batch, context=structs.replace(batch.context, collections=collections)))
+        # One object for equal contexts, or each document would travel and be stored as a batch of its own.
+        if (context := self._contexts.get(key := (event, jsontext.dump(batch.context)))) is None:
+            collections = self._collections(event, batch.context.collections, [add], remove)
+            context = self._contexts[key] = structs.replace(batch.context, collections=collections)
+        return contents_of(structs.replace(batch, context=context))
 
     def carry_out(self, content: Content, given: dict[str, Any]) -> list[Content]:
         if (

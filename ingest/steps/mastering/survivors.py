@@ -134,11 +134,11 @@ def _choose(name: str, pooled: list[tuple[Any, list[Member]]], rule: dict[str, A
         pooled = [(value, own) for value, own in pooled if any(allowed.intersection(member.sources) for member in own)]
     longest = max((len(nodes.text(value)) for value, _ in pooled), default=0)
 
-    def rank(item: tuple[Any, list[Member]]) -> tuple[float, float, float]:
+    def rank(item: tuple[Any, list[Member]]) -> tuple[bool, float, float, float]:
         by_source = sum(
             weights.get(source, 0) for source in {source for member in item[1] for source in member.sources}
         )
         by_length = _number(order.get("lengthWeight"), 0) if len(nodes.text(item[0])) == longest else 0
-        return max(by_length, by_source), by_source, max(member.time for member in item[1])
+        return item[0] != "", max(by_length, by_source), by_source, max(member.time for member in item[1])
 
     return sorted(pooled, key=rank, reverse=True)[: int(_number(rule.get("maxValues"), 0)) or None]
