@@ -6,7 +6,8 @@ import tempfile
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
-_LARGE = 1 << 15
+# A pipe takes up to 4 KB in one piece. A worker killed in the middle of a longer message would leave its reader waiting.
+_LARGE = 3500
 
 
 class Parcel(Generic[T]):

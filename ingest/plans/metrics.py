@@ -82,7 +82,7 @@ def publish(gauges: list[Gauge], sink: Sink, root: str, variables: dict[str, Any
         cause = within(10, lambda: write_to_textfile(os.path.join(root, path), registry))
     else:
         parts = urlsplit(url)
-        login = (
+        login: dict[str, Any] = (
             {"username": unquote(parts.username), "password": unquote(parts.password or "")} if parts.username else {}
         )
         send, url = (

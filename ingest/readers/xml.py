@@ -59,7 +59,7 @@ class _Cutter:
 
     def _look_for(self, name: bytes) -> None:
         self.name = name
-        self.starts = re.compile(re.escape(name) + rb"(?=[\s/>])(?<=[<:/]%b)" % re.escape(name))
+        self.tags = re.compile(re.escape(name) + rb"(?=[\s/>])(?<=[<:/]%b)" % re.escape(name))
         tag = _TAG % (rb"(?:[^\s<>/!?:]++:)?" + re.escape(self.name), _ATTRIBUTES)
         self.inside = re.compile(rb"<(?:%b|%b)" % (tag, _OPAQUE), re.DOTALL)
 
@@ -165,9 +165,9 @@ class _Cutter:
         odd = ((b"!" in run or b"?" in run) and _NOT_PLAIN.search(run)) or (
             self.namespace is not None and b"xmlns" in run
         )
-        # One start tag in each part, at its start, means that none is nested or has another prefix.
+        # One start tag in each part, at its start, and end tags only between them: none is nested or prefixed.
         odd = (
-            odd or len(self.starts.findall(run)) != len(parts) or not all(map(bytes.startswith, texts, repeat(opening)))
+            odd or len(self.tags.findall(run)) != 2 * len(parts) - 1 or not all(map(bytes.startswith, texts, repeat(opening)))
         )
         if odd or (b"/>" in run and any(tag[0].endswith(b"/>") for tag in map(self.inside.match, texts) if tag)):
             self.slow_until = self.feed.offset + end
