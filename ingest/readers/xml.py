@@ -167,7 +167,9 @@ class _Cutter:
         )
         # One start tag in each part, at its start, and end tags only between them: none is nested or prefixed.
         odd = (
-            odd or len(self.tags.findall(run)) != 2 * len(parts) - 1 or not all(map(bytes.startswith, texts, repeat(opening)))
+            odd
+            or len(self.tags.findall(run)) != 2 * len(parts) - 1
+            or not all(map(bytes.startswith, texts, repeat(opening)))
         )
         if odd or (b"/>" in run and any(tag[0].endswith(b"/>") for tag in map(self.inside.match, texts) if tag)):
             self.slow_until = self.feed.offset + end
