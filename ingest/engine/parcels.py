@@ -6,7 +6,7 @@ import tempfile
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
-# A pipe takes up to 4 KB in one piece. A worker killed in the middle of a longer message would leave its reader waiting.
+# A pipe takes up to 4 KB in one piece. A worker killed halfway through a longer message would hang its reader.
 _LARGE = 3500
 
 

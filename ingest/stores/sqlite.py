@@ -279,10 +279,9 @@ class SqliteStore:
         by_range = scope.uris is None and scope.prefixes is None
         rows = self._select("d.batch, d.uri, d.body", scope, "ORDER BY b.id, d.id" if by_range else "ORDER BY d.id")
         while chunk := rows.fetchmany(_ROWS_PER_READ):
-            whole = chunk[0][0] == chunk[-1][0]
-            for rows_of_one in [chunk] if whole else (list(group) for _, group in groupby(chunk, key=itemgetter(0))):
-                uris, bodies = [row[1] for row in rows_of_one], [row[2] for row in rows_of_one]
-                yield self._batch(self._shared(rows_of_one[0][0]), uris, bodies)
+            for number, group in groupby(chunk, key=itemgetter(0)):
+                _, uris, bodies = map(list, zip(*group))
+                yield self._batch(self._shared(number), uris, bodies)
 
     def _batch(self, shared: Shared, uris: list[str], bodies: list[Any]) -> Batch:
         return Batch(
