@@ -2,7 +2,7 @@
 
 import click
 
-from ingest import api, query
+from ingest import api
 from ingest.cli import mlcp, options
 from ingest.cli.options import Values
 from ingest.cli.output import say
@@ -43,8 +43,7 @@ def selection_of(values: Values, hub: Hub) -> Selection:
 
 
 def query_of(values: Values) -> Query:
-    found = selection_of(values, options.hub_of(values))
-    return query.query_of(found.collections, found.directories, found.query)
+    return selection_of(values, options.hub_of(values)).as_query()
 
 
 def database_of(values: Values) -> api.Database:

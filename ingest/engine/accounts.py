@@ -36,6 +36,6 @@ def record_steps(
             if tally.remembers and outcome.trail:
                 [leg] = [leg for leg in trail.decode(outcome.trail, through) if leg.step == step.number]
                 lost = set(failed)
-                history.add_processed(f"{step.flow}|{step.id}", (uri for at, uri in leg.inputs if at not in lost))
+                history.add_processed(step.id_in_flow, (uri for at, uri in leg.inputs if at not in lost))
         if outcome.trail:
             history.add_trail(job, outcome.trail, through, outcome.times, failures)

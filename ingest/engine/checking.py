@@ -10,10 +10,9 @@ from msgspec import Struct
 from ingest.engine import selection
 from ingest.engine.pool import Pool
 from ingest.engine.session import tallies
-from ingest.engine.stage import Stage, combine_reading, setting_of
+from ingest.engine.stage import combine_reading, step_stage
 from ingest.errors import UsageError, choices
 from ingest.jobs.job import Request, new_job
-from ingest.model import Context
 from ingest.project.artifacts import Artifact, Project
 from ingest.project.definitions import FLOW_KEYS, STEP_KEYS
 from ingest.project.entities import title_of
@@ -65,7 +64,7 @@ def _check_step(flow: Flow, number: str, hub: Hub, pool: Pool, report: Report) -
             selection.input_type(step)
         elif step.options.get("sourceQuery"):
             selection.script(step)
-        stage = Stage(job.token, setting_of(job, hub), Reading(), [step], step.database, Context())
+        stage = step_stage(job, hub, step, Reading())
         tallies(stage, job)
         pool.check(stage)
         if step.type == "mapping" and (model := step.models.get(title_of(str(step.options.get("targetEntityType"))))):

@@ -29,7 +29,7 @@ def check(selection: Selection, target: Hub, stage: Stage) -> None:
 
 
 def snapshot(selection: Selection, session: Session, stage: Stage) -> Source:
-    query = query_of(selection.collections, selection.directories, selection.query)
+    query = selection.as_query()
     with Hub(selection.hub) as hub, contextlib.closing(History(hub)) as history:
         source = take_snapshot(session.hub, session.job.token, query.batches(readable(hub, selection.database)), 1000)
         # Numbered URIs stay guarded where they arrive.

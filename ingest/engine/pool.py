@@ -28,6 +28,8 @@ T = TypeVar("T")
 Done = tuple[Parcel[Task], Outcome]
 # Tasks under way. They wait on disk, and there are enough to keep the workers busy through a commit.
 _AHEAD = 64
+# On Windows, ProcessPoolExecutor refuses more.
+_MAX_WORKERS = 61
 _IDLE_SECONDS = 0.05
 _WITNESS = struct.Struct("qq")
 _runners: dict[str, Runner] = {}
@@ -151,7 +153,9 @@ class Pool:
         if not self._executor:
             from concurrent.futures import ProcessPoolExecutor
 
-            self._executor = ProcessPoolExecutor(self._workers, _context(self._may_fork), start_worker)
+            self._executor = ProcessPoolExecutor(
+                min(self._workers, _MAX_WORKERS), _context(self._may_fork), start_worker
+            )
             self._may_fork = False
         with _uninterrupted():
             return self._executor.submit(function, *arguments)

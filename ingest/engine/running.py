@@ -15,11 +15,11 @@ from ingest.engine.pool import Pool, cores
 from ingest.engine.resuming import check_sources
 from ingest.engine.retrying import rejected_items, retry_files
 from ingest.engine.session import Summary, load, piece_size, sitting, tallies, workers_for
-from ingest.engine.stage import Stage, combine_reading, setting_of, step_error_limit
+from ingest.engine.stage import Stage, combine_reading, step_error_limit, step_stage
 from ingest.engine.writer import Session
 from ingest.jobs.history import History
 from ingest.jobs.job import Job, now
-from ingest.model import LAST_RECORD, Context, place_of, source_of
+from ingest.model import LAST_RECORD, place_of, source_of
 from ingest.project.artifacts import Project
 from ingest.project.flows import Flow
 from ingest.readers.sources import Source
@@ -42,9 +42,7 @@ def stages_of(job: Job, hub: Hub) -> list[Stage]:
             reading = selection.file_reading(reading, step)
         halts = request.fail_hard or flow.get("stopOnError", bool, False)
         limit = request.max_errors if request.max_errors is not None else 0 if halts else step_error_limit([step])
-        stages.append(
-            Stage(f"{job.token}-{step.number}", setting_of(job, hub), reading, [step], step.database, Context(), limit)
-        )
+        stages.append(step_stage(job, hub, step, reading, limit))
     return stages
 
 
@@ -53,7 +51,7 @@ def _workers(job: Job, stage: Stage, size: int) -> int:
     if stage.steps[0].follows:
         return 0
     if stage.runs_modules:
-        return min(job.request.workers or threads or cores(), 61)
+        return job.request.workers or threads or cores()
     return workers_for(stage, size, job.request.workers or min(threads or cores(), cores()))
 
 

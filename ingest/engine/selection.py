@@ -187,14 +187,14 @@ def _match(setting: Setting, step: Step, source: Source, scratch: str) -> list[s
             f"step {step.name!r} cannot match: {cause}", getattr(error, "fix", "correct the rule's module")
         ) from None
     with disk.replacing(source.path, scratch) as file:
-        stored.write(file, matching.as_batches(selected, decisions), step.batch_size * max(1, 100 // step.batch_size))
+        stored.write(file, matching.as_batches(selected, decisions), step.batch_size)
     return matcher.notes
 
 
 def take_snapshot(hub: Hub, name: str, batches: Iterable[Batch], batch_size: int) -> Source:
     os.makedirs(hub.snapshots, exist_ok=True)
     with disk.replacing(path := os.path.join(hub.snapshots, name), hub.scratch) as file:
-        stored.write(file, batches, batch_size * max(1, 100 // batch_size))
+        stored.write(file, batches, batch_size)
     return Source(path, name, os.path.getsize(path), stored=True)
 
 
@@ -204,7 +204,7 @@ def _lines(path: str) -> Iterator[Any]:
 
 
 def _unprocessed(batch: Batch, step: Step, session: Session) -> Batch:
-    done = session.history.processed(f"{step.flow}|{step.id}", batch.uris)
+    done = session.history.processed(step.id_in_flow, batch.uris)
     return batch.pick(index for index, uri in enumerate(batch.uris) if uri not in done)
 
 

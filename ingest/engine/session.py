@@ -52,9 +52,9 @@ def piece_size(stage: Stage, size: int, given: Reading) -> int:
 
 def workers_for(stage: Stage, size: int, workers: int | None) -> int:
     if stage.runs_modules:
-        return min(workers or cores(), 1 + size // stage.reading.piece_size, 61)
+        return min(workers or cores(), 1 + size // stage.reading.piece_size)
     workers = workers or min(cores(), _MAX_READERS)
-    return min(workers, 61) if workers > 1 and size > min(_WORTH_A_POOL, 4 * stage.reading.piece_size) else 0
+    return workers if workers > 1 and size > min(_WORTH_A_POOL, 4 * stage.reading.piece_size) else 0
 
 
 def tallies(stage: Stage, job: Job) -> list[Tally]:

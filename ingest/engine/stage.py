@@ -59,6 +59,13 @@ def setting_of(job: Job, hub: Hub) -> Setting:
     return Setting(job.request.project, job.id, job.started, job.user, hub.path)
 
 
+def step_stage(job: Job, hub: Hub, step: Step, reading: Reading, max_errors: int | None = None) -> Stage:
+    """For a step that selects its own input."""
+    return Stage(
+        f"{job.token}-{step.number}", setting_of(job, hub), reading, [step], step.database, Context(), max_errors
+    )
+
+
 def step_error_limit(steps: list[Step]) -> int | None:
     return 0 if any(step.option("stopOnError", bool, False) for step in steps) else None
 
@@ -94,17 +101,7 @@ def _followers(steps: list[Step], job: Job, hub: Hub, max_errors: int | None) ->
             raise UsageError(f"step {step.name!r} works on stored documents", fix, step.file)
         step.follows, step.source = steps[index - 1].name, steps[index - 1].database
         step.options = step.options | {"targetCollectionsAdditivity": not step.sees_all}
-        stages.append(
-            Stage(
-                f"{job.token}-{step.number}",
-                setting_of(job, hub),
-                Reading(),
-                [step],
-                step.database,
-                Context(),
-                max_errors,
-            )
-        )
+        stages.append(step_stage(job, hub, step, Reading(), max_errors))
     del steps[start:]
     return stages
 

@@ -4,6 +4,7 @@ import functools
 import heapq
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from types import ModuleType
 
 from ingest import jsontext
 from ingest.jobs import batches, provenance
@@ -32,8 +33,7 @@ class JobsDatabase:
         ]
         return sorted(entries, key=lambda entry: entry[0])
 
-    def _derived(self, kind: object, scope: Scope) -> Iterator[_Entry]:
-        module = batches if kind is batches else provenance
+    def _derived(self, module: ModuleType, scope: Scope) -> Iterator[_Entry]:
         prefix, numbers = module.PREFIX, None
         if scope.prefixes is not None and not any(p.startswith(prefix) or prefix.startswith(p) for p in scope.prefixes):
             return

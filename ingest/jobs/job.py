@@ -11,6 +11,8 @@ from msgspec import Struct
 
 from ingest.errors import UsageError
 from ingest.model import Reject, source_of
+from ingest.query import query_of
+from ingest.query.model import Query
 from ingest.readers.options import Reading
 
 Policy = Literal["reject", "first", "last"]
@@ -24,6 +26,9 @@ class Selection(Struct):
     collections: list[str] = []
     directories: list[str] = []
     query: str | None = None
+
+    def as_query(self) -> Query:
+        return query_of(self.collections, self.directories, self.query)
 
 
 class Request(Struct, omit_defaults=True, rename="camel"):

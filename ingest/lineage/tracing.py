@@ -8,10 +8,9 @@ from msgspec import Struct
 from ingest.jobs import provenance
 from ingest.jobs.history import History, Trail
 from ingest.model import record_of, source_of
+from ingest.steps.mastering import SUMMARY_FOLDER
 from ingest.stores import Scope
 from ingest.stores.hub import Hub
-
-_SUMMARIES = "/datahub/5/mastering/match-summary/"
 
 
 class Event(Struct):
@@ -40,7 +39,7 @@ class Tracer:
         for position, leg in list(enumerate(trail.legs))[:: -1 if wanted else 1]:
             tally = job.tally(leg.step)
             for place, uri, sources in provenance.outputs(job, trail, leg):
-                if (wanted is None or uri in wanted) and not uri.startswith(_SUMMARIES):
+                if (wanted is None or uri in wanted) and not uri.startswith(SUMMARY_FOLDER):
                     written = tally.step["options"].get("writeStepOutput", True) not in (False, "false")
                     event = Event(
                         uri, tally.database if written else None, job.id, trail.written, job.request.flow, tally.name
@@ -48,7 +47,7 @@ class Tracer:
                     if not position and (file := self._file_at(job.key, source_of(place))):
                         event.file, event.record = file, record_of(place)
                     else:
-                        event.sources = [source for source in sources if not source.startswith(_SUMMARIES)]
+                        event.sources = [source for source in sources if not source.startswith(SUMMARY_FOLDER)]
                     yield event
 
     def _with_origins(self, events: list[Event], scope: Scope) -> list[Event]:

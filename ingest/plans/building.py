@@ -26,7 +26,6 @@ from ingest.plans.records import Built, Outcome, Run
 from ingest.plans.targets import Target
 from ingest.plans.templates import Environ, names_in, render, secrets_of, text_of
 from ingest.project.artifacts import Project
-from ingest.query import query_of
 from ingest.readers.options import Reading
 from ingest.readers.walk import Walk, expand
 from ingest.stores.hub import Hub
@@ -213,7 +212,7 @@ class Builder:
         key = jsontext.encode(["export", folder])
         if os.path.isdir(folder) and self._history(lambda h: records.built(h, key), Built()).output == _listing(folder):
             shutil.rmtree(folder)
-        query = query_of(chosen.collections, chosen.directories, chosen.query)
+        query = chosen.as_query()
         with api.database(chosen.database, hub=chosen.hub) as database, database.store.unchanging():
             export = exporting.Export(database.name, lambda: query.batches(database.store), folder, sys.stdout.buffer)
             exporting.run(export, target.spec["format"])

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from ingest import timetext
 from ingest.errors import UsageError, choices
 from ingest.plans.files import Parameter
 
@@ -22,18 +23,13 @@ _UNITS: dict[str, Any] = {
 }
 
 
-def _timestamp(text: str) -> datetime.datetime:
-    moment = datetime.datetime.fromisoformat(text)
-    return moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
-
-
 _PARSERS: dict[str, Any] = {
     "string": str,
     "integer": int,
     "double": Decimal,
     "boolean": lambda text: bool(["false", "true"].index(text.lower())),
     "date": datetime.date.fromisoformat,
-    "timestamp": _timestamp,
+    "timestamp": timetext.parse,
 }
 
 

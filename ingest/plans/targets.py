@@ -15,7 +15,6 @@ from ingest.lineage.datasets import Dataset, step_inputs, step_outputs
 from ingest.model import Context
 from ingest.project.artifacts import Project
 from ingest.project.flows import Flow, names
-from ingest.query import query_of
 from ingest.readers.options import Reading
 from ingest.readers.walk import roots_of
 from ingest.stores.hub import STAGING, Hub, database_name
@@ -67,7 +66,7 @@ def make(name: str, given: dict[str, Any], project: Project, hub: Hub) -> Target
         chosen = Selection(
             hub.path, source, _list(spec.get("collection")), _list(spec.get("directory")), spec.get("query")
         )
-        scope = query_of(chosen.collections, chosen.directories, chosen.query).scope
+        scope = chosen.as_query().scope
         target.reads = [Dataset(source, collection) for collection in scope.collections or [""]]
         options |= {"selection": chosen, "database": spec.get("to_database", source)}
     if kind == "export":

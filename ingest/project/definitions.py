@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ingest.project.entities import title_of
+
 DEFAULT_PERMISSIONS = "data-hub-common,read,data-hub-common,update"
 DEFAULT_DEFINITIONS = {
     "ingestion": "default-ingestion",
@@ -51,7 +53,7 @@ def step_file_defaults(type: str, name: str, entity: str) -> dict[str, Any]:
     """What Data Hub adds to a step file when it first deploys it."""
     defaults: dict[str, Any] = {"collections": [name], "permissions": DEFAULT_PERMISSIONS}
     if type in ("mapping", "matching", "merging"):
-        defaults["collections"] = [] if type == "merging" else [name, entity.rpartition("/")[2]]
+        defaults["collections"] = [] if type == "merging" else [name, title_of(entity)]
     if type == "ingestion":
         defaults["headers"] = {"sources": [{"name": name}], "createdOn": "currentDateTime", "createdBy": "currentUser"}
     return defaults

@@ -75,6 +75,11 @@ class Step(Struct):
         return f"{self.name}-{self.type}"
 
     @property
+    def id_in_flow(self) -> str:
+        """The history keeps the items that a step has processed under this."""
+        return f"{self.flow}|{self.id}"
+
+    @property
     def runs_modules(self) -> bool:
         return bool(self.module or self.extensions or self.source_module) or self.type != "ingestion"
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
+from ingest import timetext
 from ingest.errors import UsageError, choices
 from ingest.query import model
 from ingest.query.model import Candidate, Query, Values
@@ -95,15 +96,12 @@ def _as_type_of(bound: Any, value: Any) -> Any:
         if isinstance(bound, bool):
             return {"true": True, "false": False}.get(text)
         if isinstance(bound, datetime.date):
-            return _date_time(text) if isinstance(bound, datetime.datetime) else datetime.date.fromisoformat(text[:10])
+            return (
+                timetext.parse(text) if isinstance(bound, datetime.datetime) else datetime.date.fromisoformat(text[:10])
+            )
         return None if (number := Decimal(text)).is_nan() else number
     except (ValueError, ArithmeticError):
         return None
-
-
-def _date_time(text: str) -> datetime.datetime:
-    moment = datetime.datetime.fromisoformat(text)
-    return moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
 
 
 def _values(reference: Any, start: Any = None, options: Any = None, query: Any = None) -> Values:
@@ -153,7 +151,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "fn.QName": lambda namespace, name: f"{{{namespace}}}{name.rpartition(':')[2]}" if namespace else name,
     "xs.string": str,
     "xs.date": datetime.date.fromisoformat,
-    "xs.dateTime": _date_time,
+    "xs.dateTime": timetext.parse,
     **dict.fromkeys(["xs.int", "xs.integer", "xs.long", "xs.decimal", "xs.double", "xs.float"], _number),
 }
 

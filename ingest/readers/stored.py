@@ -26,8 +26,9 @@ def pack(batches: list[Batch]) -> Cut:
     return Cut(msgspec.msgpack.encode(parts), sum(map(len, batches)), 0, stored=True)
 
 
-def write(file: IO[bytes], batches: Iterable[Batch], size: int) -> int:
-    """In cuts of `size` documents. Gives their number."""
+def write(file: IO[bytes], batches: Iterable[Batch], batch_size: int) -> None:
+    """A cut holds whole batches: several where they are small, as each task has a cost of its own."""
+    size = batch_size * max(1, 100 // batch_size)
     waiting: list[Batch] = []
     total = 0
 
@@ -46,7 +47,6 @@ def write(file: IO[bytes], batches: Iterable[Batch], size: int) -> int:
                 flush()
     if waiting:
         flush()
-    return total
 
 
 def cuts(source: Source) -> Iterator[tuple[Cut, int]]:

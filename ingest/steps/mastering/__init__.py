@@ -7,6 +7,7 @@ from ingest.project.entities import Model
 
 BASE = "/com.marklogic.smart-mastering/"
 MERGED, NOTIFICATIONS, BLOCKS = BASE + "merged/", BASE + "matcher/notifications/", BASE + "blocks/"
+SUMMARY_FOLDER = "/datahub/5/mastering/match-summary/"
 NAMESPACE = "http://marklogic.com/smart-mastering"
 
 

@@ -194,7 +194,7 @@ def make(step: Step, setting: Setting) -> CustomStep:
             single += [content.uri] * ("taken" not in decision)
         summary = {"URIsToProcess": list(dict.fromkeys([*single, *details])), "actionDetails": details}
         name = derived_uuid(f"{step.flow} {step.id} {contents[0].uri}".encode())
-        return Content(f"/datahub/5/mastering/match-summary/{name}.json", {"matchSummary": summary}, context)
+        return Content(f"{mastering.SUMMARY_FOLDER}{name}.json", {"matchSummary": summary}, context)
 
     return CustomStep(step, summarize, True, False, step.source)
 

@@ -1,12 +1,11 @@
 """Which values of a group's members survive in the merged instance."""
 
-import datetime
 from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
 
-from ingest import jsontext
+from ingest import jsontext, timetext
 from ingest.errors import BadRecord, choices
 from ingest.project import modules
 from ingest.project.flows import Step, module_file
@@ -78,12 +77,12 @@ class Survivors:
         time = 0.0
         for text in self._times(document)[:1]:
             try:
-                moment = datetime.datetime.fromisoformat(text.strip())
+                moment = timetext.parse(text.strip())
             except ValueError:
                 raise BadRecord(
                     f"{uri}: its lastUpdatedLocation holds {text!r}, not a dateTime", "correct it"
                 ) from None
-            time = (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
+            time = moment.timestamp()
         return Member(uri, names or [uri], time)
 
     def merge(self, held: Held, path: tuple[str, ...], audit: list[tuple[str, Any, list[str]]]) -> dict[str, Any]:
