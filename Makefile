@@ -23,4 +23,6 @@ test: $(BIN)/.ready
 
 bench: $(BIN)/.ready
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[bench]"
+	@# An installed peer has its bytecode, so the checkout gets its own.
+	$(BIN)/python -m compileall -q ingest
 	$(BIN)/python -m tests.benchmarks $(ARGS)
