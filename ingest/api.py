@@ -63,6 +63,7 @@ class ImportOptions(Options, total=False):
     skip_rows: int
     no_header: bool
     no_quotes: bool
+    trust_quotes: bool
     columns: list[str]
     types: dict[str, str]
     decimal_mark: Literal[".", ","]

@@ -15,6 +15,9 @@ from ingest.model import Document
 
 MAX_DEPTH = 500
 STRING = rb'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
+# The backslash comes first, as the other escapes add some.
+ESCAPES = {c.encode(): msgspec.json.encode(c)[1:-1] for c in ["\\", '"', *map(chr, range(32))]}
+UNESCAPED = bytes(set(range(256)) - set(b"".join(ESCAPES)))
 
 
 def number(text: str) -> float | Decimal:
@@ -36,7 +39,7 @@ decode = msgspec.json.Decoder(float_hook=number).decode
 dump = msgspec.json.Encoder(decimal_format="number", enc_hook=_unknown).encode
 validate = msgspec.json.Decoder(msgspec.Raw).decode
 _pack = msgspec.msgpack.Encoder(decimal_format="number").encode
-_BARE = '"attachments":null}}'
+_BARE = b'"attachments":null}}'
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
 
 
@@ -60,10 +63,14 @@ def _finite(value: Any) -> Any:
 
 
 def encode(value: Any) -> str:
+    return encode_bytes(value).decode()
+
+
+def encode_bytes(value: Any) -> bytes:
     """msgspec writes NaN as null, so a value with a null that is not an envelope's own gets a closer look."""
     try:
-        text = dump(value).decode()
-        first = text.find("null")
+        text = dump(value)
+        first = text.find(b"null")
         if first < 0 or (first == len(text) - 6 and text.endswith(_BARE) and _has_no_attachments(value)):
             return text
         # Its MessagePack encoder shows a NaN far sooner than a walk in Python would.
@@ -71,7 +78,7 @@ def encode(value: Any) -> str:
             return text
     except (TypeError, ValueError, OverflowError):
         pass
-    return dump(_finite(value)).decode()
+    return dump(_finite(value))
 
 
 def _has_no_attachments(value: Any) -> bool:
@@ -80,10 +87,11 @@ def _has_no_attachments(value: Any) -> bool:
     )
 
 
-def decode_whole(text: str) -> Any:
+def decode_whole(text: str | bytes) -> Any:
     """Decode, but refuse an object that has a key twice: a dict would keep one of its values."""
+    text = text.encode() if isinstance(text, str) else text
     value = decode(text)
-    if dump(value).count(b":") != text.count(":") or "\\u003" in text:
+    if dump(value).count(b":") != text.count(b":") or b"\\u003" in text:
         import json
 
         json.loads(text, object_pairs_hook=_refuse_repeated_key)
@@ -139,15 +147,15 @@ def check(data: bytes) -> bytes:
     return data
 
 
-def one_line(text: str) -> str:
-    return msgspec.json.format(text, indent=-1) if "\n" in text or "\r" in text else text
+def one_line(text: bytes) -> bytes:
+    return msgspec.json.format(text, indent=-1) if b"\n" in text or b"\r" in text else text
 
 
 def row(document: Document) -> dict[str, Any]:
     """A document as `list --json` prints it and TinyDB holds it."""
     content: Any = document.content
     if document.format == "json":
-        content = msgspec.Raw(one_line(content))
+        content = msgspec.Raw(one_line(content.encode()))
     elif document.format == "binary":
         content = base64.b64encode(content).decode()
     context = document.context
@@ -168,7 +176,8 @@ def to_ascii(text: bytes) -> bytes:
     return re.sub(r"[^\0-\x7f]+", lambda m: json.dumps(m[0])[1:-1], text.decode()).encode()
 
 
-def from_ascii(text: str) -> str:
-    if "\\u" not in text:
+def from_ascii(text: bytes) -> bytes:
+    if b"\\u" not in text:
         return text
-    return re.sub(r"\\\\|((?:\\u(?!00[0-7])[0-9a-fA-F]{4})+)", lambda m: decode(f'"{m[1]}"') if m[1] else m[0], text)
+    escapes = rb"\\\\|((?:\\u(?!00[0-7])[0-9a-fA-F]{4})+)"
+    return re.sub(escapes, lambda m: decode(b'"%b"' % m[1]).encode() if m[1] else m[0], text)

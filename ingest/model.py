@@ -95,12 +95,12 @@ class Batch(Struct):
     """Documents of one format and context, as columns, still encoded.
 
     A document's content is `head + body + tail`, so an envelope is built and stored once for the whole batch.
-    Bodies are `bytes` in the binary format and `str` otherwise. Places never decrease.
+    Bodies that are not binary are sound UTF-8. Places never decrease.
     """
 
     format: Format
     uris: list[str]
-    bodies: list[Any]
+    bodies: list[bytes]
     places: Sequence[int]
     context: Context = msgspec.field(default_factory=Context)
     head: str = ""
@@ -113,8 +113,12 @@ class Batch(Struct):
         return len(self.uris)
 
     def contents(self) -> list[Any]:
-        head, tail = self.head, self.tail
-        return [f"{head}{body}{tail}" for body in self.bodies] if head else self.bodies
+        """`bytes` in the binary format, and `str` otherwise."""
+        return self.bodies if self.format == "binary" else list(map(bytes.decode, self.encoded()))
+
+    def encoded(self) -> list[bytes]:
+        head, tail = self.head.encode(), self.tail.encode()
+        return [head + body + tail for body in self.bodies] if head else self.bodies
 
     def pick(self, indexes: Iterable[int]) -> Batch:
         kept = list(indexes)
@@ -125,15 +129,10 @@ class Batch(Struct):
             self, uris=[uris[i] for i in kept], bodies=[bodies[i] for i in kept], places=[places[i] for i in kept]
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # MessagePack moves long lists of strings between processes several times faster than pickle.
-        columns = msgspec.msgpack.encode((self.uris, self.bodies))
-        return _unpickle_batch, (self.format, columns, self.places, self.context, self.head, self.tail, self.shape)
 
-
-def _unpickle_batch(format: Format, columns: bytes, *rest: Any) -> Batch:
-    uris, bodies = msgspec.msgpack.decode(columns)
-    return Batch(format, uris, bodies, *rest)
+def batch_of(format: Format, uri: str, content: str | bytes, context: Context | None = None) -> Batch:
+    """Of one document."""
+    return Batch(format, [uri], [content.encode() if isinstance(content, str) else content], [0], context or Context())
 
 
 def without(batches: Iterable[Batch], places: set[int]) -> Iterator[Batch]:
@@ -141,18 +140,6 @@ def without(batches: Iterable[Batch], places: set[int]) -> Iterator[Batch]:
         kept = batch.pick(i for i, place in enumerate(batch.places) if place not in places) if places else batch
         if len(kept):
             yield kept
-
-
-class Delivery(Struct):
-    """A batch on its way into a database, with the origin of each document."""
-
-    batch: Batch
-    job: str
-    stage: str
-    """Within a stage a URI belongs to one record. A document of another stage is simply replaced."""
-    step: str | None
-    files: dict[int, str]
-    lines: Sequence[int]
 
 
 class Reject(Struct):

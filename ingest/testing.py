@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ingest.api import Path
+from ingest.delivery import delivery_of
 from ingest.engine.runner import Runner
 from ingest.engine.stage import Stage
 from ingest.errors import IngestError
 from ingest.jobs.job import now
-from ingest.model import DELETED, Batch, Context, Delivery
+from ingest.model import DELETED, Batch, Context
 from ingest.project.artifacts import Project
 from ingest.project.flows import Flow, Step
 from ingest.readers.options import Reading
@@ -62,7 +63,7 @@ def _batch(uri: str, value: Any) -> Batch:
 def _store(values: dict[str, Any]) -> MemoryStore:
     store = MemoryStore()
     for uri, value in values.items():
-        store.add(Delivery(_batch(uri, value), "", "", None, {}, [0]))
+        store.add(delivery_of(_batch(uri, value), "", "", None, {}, [0]))
     store.settle(())
     return store
 

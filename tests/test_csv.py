@@ -196,6 +196,17 @@ def test_a_mistyped_column_in_types_is_named(cli):
     )
 
 
-def test_a_cell_that_swallows_rows_is_pointed_out(cli):
-    result = cli("import", cli.write("a.csv", 'id,name,n\n1,"Acme,5\n2,b,5\n3,TV 42",5\n'), code=0)
-    assert "from line 2 on holds lines that look like rows" in result.stderr
+@pytest.mark.parametrize("rows", ['1,"Acme,5\n2,b,5\n3,TV 42",5', '1,"Acme,5\r\n3,TV 42",5'])
+def test_a_cell_that_swallows_rows_is_rejected_until_its_quotes_are_trusted(cli, rows):
+    assert counts(cli.load(cli.write("a.csv", f"id,name,n\n0,a,1\n{rows}\n4,d,1\n"), code=1)) == (2, 0, 1)
+    [reject] = cli.rejects()
+    assert (reject["line"], reject["raw"]) == (3, rows)
+    assert "look like rows" in reject["reason"]
+    cli.summary("retry", "--trust-quotes")
+    assert cli.values()[1] == {"id": "1", "name": rows[3:-3], "n": "5"}
+
+
+@pytest.mark.parametrize("cell", ["12 Main St, Apt 4\nSpringfield, IL 62701", "a,b\nc,d", "x,1\ny,2"])
+def test_a_cell_of_several_lines_with_delimiters_loads(cli, cell):
+    cli.load(cli.write("a.csv", f'id,text,n\n1,"{cell}",5\n'))
+    assert cli.values() == [{"id": "1", "text": cell, "n": "5"}]

@@ -9,10 +9,11 @@ from contextlib import closing
 import pytest
 from tinydb import TinyDB
 
-from ingest.model import Batch, Context, Delivery
+from ingest.delivery import delivery_of
+from ingest.model import Batch, Context
 from ingest.stores import Scope
 from ingest.stores.hub import Hub
-from ingest.stores.sqlite import SqliteStore
+from ingest.stores.sqlite.writing import SqliteStore
 
 AWKWARD = [
     *("/a", "/a/b", "/a/b/c", "/A", "a", "//a", "/a/", "/x/y", "/x", "/../../out", "..", "/", "/./a", "/CON", "/a."),
@@ -21,8 +22,14 @@ AWKWARD = [
 
 
 def delivery(uris, bodies, stage, collections=(), first=1):
-    batch = Batch("text", list(uris), list(bodies), range(first, first + len(uris)), Context(list(collections)))
-    return Delivery(batch, "job", stage, None, {0: "file"}, [0] * len(uris))
+    batch = Batch(
+        "text",
+        list(uris),
+        [body.encode() for body in bodies],
+        range(first, first + len(uris)),
+        Context(list(collections)),
+    )
+    return delivery_of(batch, "job", stage, None, {0: "file"}, [0] * len(uris))
 
 
 def put(database, *arguments):

@@ -8,9 +8,10 @@ from msgspec import structs
 
 from ingest.cli import mlcp
 from ingest.cli.output import plural, reject_line, say, show, write_json
+from ingest.delivery import Delivery
 from ingest.engine.observer import FullOutput
 from ingest.engine.session import Summary
-from ingest.model import Delivery, Reject
+from ingest.model import Reject
 
 _MAX_REJECTS, _MAX_NOTES = 20, 20
 _BAR_DELAY = 0.3

@@ -9,9 +9,10 @@ from ingest.cli.console import Console
 from ingest.cli.mlcp import MlcpCommand
 from ingest.cli.output import pretty, say, show
 from ingest.cli.request import import_options, request_of
+from ingest.delivery import Delivery
 from ingest.engine.importing import run_import
 from ingest.errors import UsageError
-from ingest.model import Delivery, Document, Origin
+from ingest.model import Document, Origin
 from ingest.stores.hub import Hub
 
 _SHOWN = 3
@@ -24,7 +25,7 @@ class _Preview(Console):
 
     def deliver(self, database: str, delivery: Delivery) -> None:
         super().deliver(database, delivery)
-        batch = delivery.batch.pick(range(min(_SHOWN, len(delivery.batch))))
+        batch = delivery.batch().pick(range(min(_SHOWN, len(delivery))))
         first = self.first.setdefault(database, [])
         for place, uri, content in zip(batch.places, batch.uris, batch.contents()):
             first.append((place, Document(uri, batch.format, content, batch.context, Origin())))

@@ -79,6 +79,9 @@ reading = together(
     ),
     click.option("--no-header", is_flag=True, default=None, help="The first row is data."),
     click.option("--no-quotes", is_flag=True, default=None, help="Quotes are text like any other."),
+    click.option(
+        "--trust-quotes", is_flag=True, default=None, help="A quoted cell may hold lines that look like rows."
+    ),
     click.option("--columns", metavar="A,B", help="Column names to use instead of the header's."),
     click.option("--max-record-size", type=click.IntRange(1, 900), metavar="MB", help="[default: 128]"),
     click.option("--max-expansion", type=click.IntRange(1), metavar="N", help="Of a compressed file.  [default: 500]"),

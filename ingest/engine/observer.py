@@ -3,7 +3,8 @@
 from typing import Any
 
 from ingest import jsontext
-from ingest.model import Delivery, Document, Origin, Reject
+from ingest.delivery import Delivery
+from ingest.model import Document, Origin, Reject
 
 
 class Observer:
@@ -37,7 +38,7 @@ class FullOutput(Observer):
 
     def deliver(self, database: str, delivery: Delivery) -> None:
         if self._outputs is not None:
-            batch, own = delivery.batch, self._outputs.setdefault(delivery.step, {})
+            batch, own = delivery.batch(), self._outputs.setdefault(delivery.step, {})
             for uri, content in zip(batch.uris, batch.contents()):
                 row = jsontext.row(Document(uri, batch.format, content, batch.context, Origin()))
                 own[uri] = {"uri": row.pop("uri"), "value": row.pop("content"), "context": row}

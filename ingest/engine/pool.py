@@ -73,6 +73,11 @@ def _context(may_fork: bool) -> Any:
     return context
 
 
+def _keep_freed_memory() -> None:
+    """glibc returns a piece's buffers to the system each time, unless it has once seen a much larger one freed."""
+    bytes(30 << 20)
+
+
 def start_worker() -> None:
     import multiprocessing
     import threading
@@ -93,6 +98,7 @@ def start_worker() -> None:
         os.nice(3)
     # A piece's objects form no cycles, and the collector would walk them again and again.
     gc.set_threshold(100_000)
+    _keep_freed_memory()
 
 
 def _runner(stage: Stage) -> Runner:
@@ -152,6 +158,8 @@ class Pool:
     def start(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         if not self._executor:
             from concurrent.futures import ProcessPoolExecutor
+
+            _keep_freed_memory()
 
             self._executor = ProcessPoolExecutor(
                 min(self._workers, _MAX_WORKERS), _context(self._may_fork), start_worker

@@ -30,7 +30,7 @@ class Added(Struct):
 
 
 def as_added(shipment: Shipment, first: int) -> Added:
-    batch = shipment.delivery.batch
+    batch = shipment.delivery.frame
     deletes = DELETED in batch.context.collections
     return Added(
         shipment.database, shipment.order, shipment.delivery.step, first, batch.places, shipment.forced, deletes

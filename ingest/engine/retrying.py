@@ -166,7 +166,7 @@ def rejected_items(session: Session, source: Source, database: Readable, step: S
             [batch] = selection.by_items([item], database)
             if today and step and reject.raw and (today.origin.job, today.origin.step) == (session.job.id, step.name):
                 # Another record's output has taken its URI, so the reject holds the only copy.
-                batch.bodies = [reject.raw.decode()]
+                batch.bodies = [reject.raw]
             piece.cut = stored.pack(list(selection.as_input([batch], step)) if step else [batch])
         else:
             piece.unchanged = 1

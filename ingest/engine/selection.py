@@ -14,7 +14,7 @@ from ingest.engine.runner import open_access
 from ingest.engine.stage import Stage
 from ingest.engine.writer import Session
 from ingest.errors import IngestError, UsageError, choices
-from ingest.model import Batch, Context
+from ingest.model import Batch, Context, batch_of
 from ingest.project import modules
 from ingest.project.flows import Step
 from ingest.query import cts, model
@@ -121,9 +121,9 @@ def by_items(items: Iterable[str], database: Readable) -> Iterator[Batch]:
         known = {document.uri: document for document in database.documents(Scope(uris=chunk))}
         for item in chunk:
             if document := known.get(item):
-                yield Batch(document.format, [item], [document.content], [0], document.context)
+                yield batch_of(document.format, item, document.content, document.context)
             else:
-                yield Batch("json", [item], ["null"], [0], bare)
+                yield batch_of("json", item, "null", bare)
 
 
 def select(

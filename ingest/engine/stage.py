@@ -20,7 +20,7 @@ from ingest.stores.hub import STAGING, Hub
 
 _STEP_READING = (
     *("format", "encoding", "delimiter", "skipRows", "noHeader", "noQuotes", "columns", "types", "decimalMark"),
-    *("record", "uri", "maxRecordSize", "maxExpansion"),
+    *("trustQuotes", "record", "uri", "maxRecordSize", "maxExpansion"),
 )
 _LOCATION_READING = {"separator": "delimiter", "outputURIPrefix": "uriPrefix", "outputURIReplacement": "uriReplacement"}
 

@@ -6,7 +6,7 @@ from ingest import jsontext
 from ingest.engine.realtime import write_documents
 from ingest.errors import UsageError
 from ingest.jobs.job import Request, current_user, now
-from ingest.model import DELETED, Batch, Context
+from ingest.model import DELETED, Batch, Context, batch_of
 from ingest.steps import Setting, entities, mastering
 from ingest.steps.mastering.matching import merged_from
 from ingest.steps.mastering.merging import audit
@@ -40,16 +40,16 @@ def unmerge(hub: Hub, database: str, uri: str, keep_audit: bool) -> list[str]:
             return found
 
         block = f"{mastering.BLOCKS}{mastering.md5(uris, '##')}.json"
-        batches = [*refiled(uris, mastered, archived), Batch("json", [block], [jsontext.encode({"uris": uris})], [0])]
+        batches = [*refiled(uris, mastered, archived), batch_of("json", block, jsontext.dump({"uris": uris}))]
         if keep_audit:
             record = audit("rollback", uri, uris, Setting("", "", now(), current_user()), [])
             batches += [
                 *refiled([uri], archived, mastered),
-                Batch("xml", [record.uri], [str(record.value)], [0], Context([auditing])),
+                batch_of("xml", record.uri, str(record.value), Context([auditing])),
             ]
         else:
             audits = store.documents(Scope(prefixes=[mastering.BASE + "auditing/"]))
             doomed = [uri, *(found.uri for found in audits if found.value.findtext("{*}new-uri") == uri)]
-            batches.append(Batch("text", doomed, [""] * len(doomed), range(len(doomed)), Context([DELETED])))
+            batches.append(Batch("text", doomed, [b""] * len(doomed), range(len(doomed)), Context([DELETED])))
         write_documents(Request(database=database), batches, hub)
     return uris

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct, structs
 
+from ingest.delivery import Delivery, delivery_of
 from ingest.engine.runner import Result, Runner
 from ingest.engine.stage import Stage
 from ingest.jobs.history import Progress, Version
 from ingest.jobs.job import now
-from ingest.model import Batch, Context, Delivery, Reject, place_of, source_of
+from ingest.model import Batch, Context, Reject, place_of, source_of
 from ingest.readers import uris
 from ingest.readers.options import Reading
 from ingest.readers.pieces import Parsed, Piece, parse, pieces
@@ -149,7 +150,7 @@ def _shipments(result: Result, parsed: list[Parsed], stage: Stage) -> Iterator[S
             lines = [line_at[place] for place in places]
         own = files if len(files) < 2 else {number: files[number] for number in map(source_of, places)}
         step = stage.steps[output.order].name if stage.steps else None
-        delivery = Delivery(output.batch, stage.setting.job, stage.id, step, own, lines)
+        delivery = delivery_of(output.batch, stage.setting.job, stage.id, step, own, lines)
         yield Shipment(output.order, output.database, delivery, output.forced)
 
 

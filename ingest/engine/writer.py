@@ -24,7 +24,7 @@ from ingest.stores.hub import Hub
 
 _debug = logging.getLogger("ingest.hub-flow-debug")
 END = 1 << 62
-COMMIT_SECONDS = 1.0
+COMMIT_SECONDS = 2.0
 _MANY_DOCUMENTS = 1_000_000
 _MANY_REJECTS = 50_000
 
@@ -77,12 +77,13 @@ class Writer:
         for shipment in outcome.shipments:
             self._session.hub.begin_turn()
             delivery = shipment.delivery
-            _debug.debug("step %s gives %s to %s", delivery.step, delivery.batch.uris, shipment.database)
+            if _debug.isEnabledFor(logging.DEBUG):
+                _debug.debug("step %s gives %s to %s", delivery.step, delivery.uris(), shipment.database)
             if self._session.written is not None:
-                self._session.written.setdefault(shipment.database, []).extend(delivery.batch.uris)
+                self._session.written.setdefault(shipment.database, []).extend(delivery.uris())
             first = self._store(shipment.database).add(delivery)
             self._added.append(as_added(shipment, first))
-            self._documents += len(delivery.batch)
+            self._documents += len(delivery)
             observer.deliver(shipment.database, delivery)
         outcome.shipments = []
         self._window.append((task, outcome))

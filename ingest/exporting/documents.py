@@ -13,6 +13,8 @@ from ingest.exporting import Export
 from ingest.exporting.zips import Zips
 from ingest.stores import paths
 
+_AROUND_PATH = re.compile(r"^[a-z][\w+.-]*://[^/]*|[?#].*")
+
 
 def _bytes(format: str, content: str | bytes, export: Export) -> bytes:
     if isinstance(content, bytes):
@@ -33,16 +35,16 @@ def _files(export: Export) -> Iterator[tuple[str, str, bytes]]:
     """Format, path and content. The paths that are taken are kept on disk, so memory stays flat."""
     with contextlib.closing(sqlite3.connect("")) as db:
         db.execute(paths.SCHEMA)
-        claims = paths.Paths(db)
         for batch in export.batches():
+            files = {}
             for uri, content in zip(batch.uris, batch.contents()):
                 try:
-                    data = _bytes(batch.format, content, export)
+                    files[uri] = _bytes(batch.format, content, export)
                 except UnicodeEncodeError as error:
                     export.fail(uri, f"{error.encoding} has no {error.object[error.start]!r}")
-                    continue
-                wanted = unquote(re.sub(r"^[a-z][\w+.-]*://[^/]*|[?#].*", "", uri)) if export.decode_uris else uri
-                if (path := claims.claim(uri, wanted)).startswith(paths.ESCAPED):
+            wanted = [unquote(_AROUND_PATH.sub("", uri)) for uri in files] if export.decode_uris else list(files)
+            for (uri, data), path in zip(files.items(), paths.claim(db, list(files), wanted)):
+                if path.startswith(paths.ESCAPED):
                     export.tell(f"{uri}: has no safe path of its own, so it is at {path}")
                 yield batch.format, path, data
                 export.exported += 1

@@ -12,6 +12,7 @@ from ingest import jsontext
 from ingest.errors import BadRecord
 from ingest.exporting import Export
 from ingest.model import Batch
+from ingest.readers.feed import count_lines
 from ingest.readers.records import distinct_names
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
@@ -34,10 +35,11 @@ def _json_batches(export: Export, counting: bool = True) -> Iterator[Batch]:
 def write_jsonl(export: Export) -> None:
     with _output(export, "jsonl") as file:
         for batch in _json_batches(export):
-            text = f"{batch.tail}\n{batch.head}".join(batch.bodies)
-            if batch.shape == "foreign" and ("\r" in text or text.count("\n") >= len(batch)):
-                text = f"{batch.tail}\n{batch.head}".join(map(jsontext.one_line, batch.bodies))
-            file.write(f"{batch.head}{text}{batch.tail}\n".encode())
+            head, tail = batch.head.encode(), batch.tail.encode() + b"\n"
+            text = (tail + head).join(batch.bodies)
+            if batch.shape == "foreign" and (b"\r" in text or count_lines(text) >= len(batch)):
+                text = (tail + head).join(map(jsontext.one_line, batch.bodies))
+            file.writelines([head, text, tail])
             export.exported += len(batch)
 
 

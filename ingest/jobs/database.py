@@ -11,7 +11,7 @@ from ingest.jobs import batches, provenance
 from ingest.jobs.history import History
 from ingest.jobs.job import Job
 from ingest.jobs.response import response
-from ingest.model import Batch, Context, Document, Origin
+from ingest.model import Batch, Context, Document, Origin, batch_of
 from ingest.stores import Scope
 
 _JOB_COLLECTIONS = ["Jobs", "Job"]
@@ -69,4 +69,4 @@ class JobsDatabase:
             yield Document(uri, "xml" if uri.endswith(".xml") else "json", content(), Context(collections), Origin(job))
 
     def batches(self, scope: Scope) -> Iterator[Batch]:
-        return (Batch(d.format, [d.uri], [d.content], [0], d.context) for d in self.documents(scope))
+        return (batch_of(d.format, d.uri, d.content, d.context) for d in self.documents(scope))

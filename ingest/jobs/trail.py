@@ -55,7 +55,7 @@ class Recorder:
 
     def add(self, step: str, inputs: list[Batch], outputs: list[Batch], provenance: dict[str, Any]) -> None:
         numbers = [[self._number(batch) for batch in batches] for batches in (inputs, outputs)]
-        self._trail.legs.append(_Leg(step, numbers[0], numbers[1], jsontext.encode(provenance).encode()))
+        self._trail.legs.append(_Leg(step, numbers[0], numbers[1], jsontext.encode_bytes(provenance)))
 
     def _number(self, batch: Batch) -> int:
         """Most steps keep their URIs, which are then recorded once."""

@@ -20,6 +20,7 @@ STEP_KEYS = frozenset(
     sourceDatabase sourceQuery sourceQueryIsScript sourceQueryLimit stepUpdate stopOnError targetCollectionsAdditivity
     targetDatabase targetEntityType threadCount writeStepOutput inputFilePath inputFileType separator outputURIPrefix
     outputURIReplacement outputFormat sourceFormat targetFormat headers sourceName sourceType encoding delimiter
+    trustQuotes
     skipRows noHeader noQuotes decimalMark maxRecordSize maxExpansion fullOutput selectedSource lastUpdated retryLimit
     uriExpression expressionContext relatedEntityMappings attachSourceDocument sourceRecordScope validateEntity
     mappingParametersModulePath namespaces properties matchRulesets thresholds mergeRules mergeStrategies

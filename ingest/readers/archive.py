@@ -11,7 +11,7 @@ from lxml import etree
 
 from ingest import jsontext, xmltext
 from ingest.errors import BadFile, BadRecord
-from ingest.model import Batch, Context, Format, Permission
+from ingest.model import Batch, Context, Format, Permission, batch_of
 from ingest.readers import stored
 from ingest.readers.encoding import text_of
 from ingest.readers.feed import Feed
@@ -94,7 +94,7 @@ def _document(uri: str, format: Format, data: bytes, metadata: bytes | None, rea
         element = xmltext.parse(data)
         body = xmltext.serialize(element) if re.match(r"\ufeff|\s|<\?xml\s", body) or "<!DOCTYPE" in body else body
     try:
-        return Batch(format, [uri], [body], [0], Context() if metadata is None else _context(xmltext.parse(metadata)))
+        return batch_of(format, uri, body, None if metadata is None else _context(xmltext.parse(metadata)))
     except (ValueError, IndexError, etree.XPathError) as error:
         raise BadRecord(f"its metadata cannot be read: {error}", "export it again") from None
 

@@ -32,4 +32,4 @@ def read(cut: Cut, reading: Reading) -> Records:
         text = None
     if text is None or "\0" in text:
         return Records("binary", [cut.data], [0], lambda _: None, lambda _: [None])
-    return Records("text", [text], [1], lambda _: text.encode(), lambda _: [None])
+    return Records("text", [text.encode()], [1], lambda _: text.encode(), lambda _: [None])

@@ -8,7 +8,7 @@ import msgspec
 from ingest import jsontext
 from ingest.errors import BadFile, BadRecord
 from ingest.readers.feed import Feed, count_lines
-from ingest.readers.jsonl import json_records
+from ingest.readers.jsonrecords import json_records
 from ingest.readers.options import Reading
 from ingest.readers.records import Cut, Findings, Records, pointer_tokens
 from ingest.readers.sources import Source
@@ -197,7 +197,7 @@ def _malformed(beginning: bytes) -> bool:
 def read(cut: Cut, reading: Reading) -> Records:
     data = cut.data
     if cut.whole:
-        return json_records([data], [cut.line])
+        return json_records([data], [cut.line], reading)
     if cut.layout is None:
         texts = list(map(bytes, _elements(b"[%b]" % data)))
     else:
@@ -209,4 +209,4 @@ def read(cut: Cut, reading: Reading) -> Records:
             start = data.find(text[:1], position)
             lines[index] = line = line + count_lines(data, counted, start)
             counted, position = start, start + len(text)
-    return json_records(texts, lines)
+    return json_records(texts, lines, reading)

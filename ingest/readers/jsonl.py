@@ -1,25 +1,21 @@
-"""JSON Lines, and what all JSON records share: they are checked but stay the text they are."""
+"""JSON Lines."""
 
 import functools
+import io
 import re
-from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import msgspec
-
-from ingest import jsontext
 from ingest.errors import BadFile, BadRecord
-from ingest.readers.encoding import text_of
 from ingest.readers.feed import Feed
+from ingest.readers.jsonrecords import field, json_records
 from ingest.readers.options import Reading
-from ingest.readers.records import Cut, Findings, Records, in_file, pointer_tokens
+from ingest.readers.records import Cut, Findings, Records
 from ingest.readers.sources import Source
 
 # Joined files have a byte-order mark in the middle, and old Windows tools end a file with Ctrl-Z.
-_PADDING = b" \t\x1a"
+_PADDING = b" \t\r\n\x1a"
 _BOM = b"\xef\xbb\xbf"
-_ABSENT = msgspec.Raw(b"null")
+_LONE_CR = re.compile(rb"\r(?!\n)")
 
 
 def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRecord]:
@@ -35,16 +31,24 @@ def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRec
             continue
         if not data:
             return
-        texts = _texts(data)
-        yield Cut(data, len(texts) - texts.count(b""), line)
+        lines = _lines(data)
+        # Sorting out blank lines one by one is only needed where some line starts blank.
+        blank = _texts(data).count(b"") if min(lines)[:1] <= b" " or max(lines) >= _BOM else 0
+        yield Cut(data, len(lines) - blank, line)
+
+
+def _lines(data: bytes) -> list[bytes]:
+    """With their ends. A stream finds them several times faster than `splitlines`."""
+    return data.splitlines(keepends=True) if b"\r" in data and _LONE_CR.search(data) else io.BytesIO(data).readlines()
 
 
 def _texts(data: bytes) -> list[bytes]:
-    lines = data.splitlines()
-    if not data.isascii() and _BOM in data:
+    lines = _lines(data)
+    if b"\xef" in data and _BOM in data:
         lines = [line.removeprefix(_BOM) for line in lines]
-    # Sorting out blank lines one by one is only needed where some line starts blank.
-    return [line.strip(_PADDING) for line in lines] if lines and min(lines)[:1] <= b" " else lines
+    if b"\x1a" in data or b"\v" in data or b"\f" in data:
+        return [line.strip(_PADDING) for line in lines]
+    return list(map(bytes.strip, lines))
 
 
 def read(cut: Cut, reading: Reading) -> Records:
@@ -52,82 +56,16 @@ def read(cut: Cut, reading: Reading) -> Records:
     lines: Sequence[int] = range(cut.line, cut.line + len(texts))
     if len(texts) != cut.count:
         lines, texts = [line for line, text in zip(lines, texts) if text], [text for text in texts if text]
-    records = json_records(texts, lines)
+    records = json_records(texts, lines, reading)
     if reading.mlcp and reading.uri is None:
         records.field = functools.partial(_field_at_any_depth, records.bodies)
     return records
 
 
-def _field_at_any_depth(bodies: list[str], name: str) -> list[str | None]:
+def _field_at_any_depth(bodies: list[bytes], name: str) -> list[str | None]:
     from ingest.readers.mlcp import first_member
 
     found = field(bodies, "/" + name.replace("~", "~0").replace("/", "~1"))
     return [
         first_member(body, name) if value in (None, "true", "false") else value for body, value in zip(bodies, found)
     ]
-
-
-def json_records(texts: list[bytes], lines: Sequence[int]) -> Records:
-    errors = {}
-    bodies = []
-    for start in range(0, len(texts), 32):
-        group = texts[start : start + 32]
-        try:
-            deque(map(jsontext.validate, group), maxlen=0)
-            if max(map(len, group)) > 2 * jsontext.MAX_DEPTH:
-                deque(map(jsontext.check_depth, group), maxlen=0)
-            bodies += [*map(bytes.decode, group)]
-        except (ValueError, RecursionError, BadRecord):
-            for index, text in enumerate(group, start):
-                try:
-                    text_of(text)
-                    bodies.append(jsontext.check(text).decode())
-                except BadRecord as error:
-                    errors[index] = in_file(error, lines[index])
-                    bodies.append("null")
-    return Records("json", bodies, lines, texts.__getitem__, functools.partial(field, bodies), errors)
-
-
-def field(bodies: Sequence[Any], name: str) -> list[str | None]:
-    values = bodies
-    for token in pointer_tokens(name) if name.startswith("/") else [name]:
-        decode = _member(token)
-        try:
-            values = [member.value for member in map(decode, values)]
-        except msgspec.ValidationError:
-            values = [_child(value, token) for value in values]
-    try:
-        return msgspec.json.decode(b"[%b]" % b",".join(values), type=list[str | None])
-    except msgspec.ValidationError:
-        return [_scalar(bytes(value)) for value in values]
-
-
-@functools.cache
-def _member(key: str) -> Any:
-    """Decodes one member of an object, and builds no other."""
-    try:
-        holder = msgspec.defstruct("Member", [("value", msgspec.Raw, _ABSENT)], rename={"value": key}, gc=False)
-    except ValueError:  # msgspec takes no name that JSON would escape
-        return _refuse
-    return msgspec.json.Decoder(holder).decode
-
-
-def _refuse(_: Any) -> None:
-    raise msgspec.ValidationError
-
-
-def _child(value: Any, token: str) -> msgspec.Raw:
-    try:
-        parent = msgspec.json.decode(value, type=dict[str, msgspec.Raw] | list[msgspec.Raw])
-    except msgspec.ValidationError:
-        return _ABSENT
-    members = parent if isinstance(parent, dict) else {str(index): item for index, item in enumerate(parent)}
-    found: msgspec.Raw = members.get(token, _ABSENT)
-    return found
-
-
-def _scalar(text: bytes) -> str | None:
-    """A number keeps its spelling."""
-    if text.startswith(b'"'):
-        return msgspec.json.decode(text, type=str)
-    return None if text.startswith((b"n", b"{", b"[")) else text.decode()

@@ -51,7 +51,7 @@ def sources(
         yield found
 
 
-def first_member(body: str, name: str) -> str | None:
+def first_member(body: bytes, name: str) -> str | None:
     """The first with this name, breadth first, if it is a string or a number."""
     waiting: deque[Any] = deque([msgspec.json.Decoder(float_hook=str).decode(body)])
     while waiting:
@@ -71,7 +71,7 @@ def column_names(names: list[str]) -> list[str]:
     return [name if re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII) else legal(name) for name in names]
 
 
-def without_nulls(body: str) -> str:
+def without_nulls(body: bytes) -> bytes:
     return jsontext.dump(
         {k: v for k, v in msgspec.json.decode(body, type=dict[str, msgspec.Raw]).items() if bytes(v) != b"null"}
-    ).decode()
+    )

@@ -49,6 +49,7 @@ class Reading(Struct, omit_defaults=True, rename="camel"):
     skip_rows: int | None = None
     no_header: bool = False
     no_quotes: bool = False
+    trust_quotes: bool = False
     columns: list[str] | None = None
     types: dict[str, str] = {}
     decimal_mark: Literal[".", ","] | None = None

@@ -1,18 +1,16 @@
 """Parquet: a JSON object a row. Pieces travel in Arrow's own format, as one row group can hold the whole file."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ingest import jsontext
 from ingest.errors import BadRecord
-from ingest.readers import arrowjson, jsonl
+from ingest.readers import arrowjson, jsonrecords
 from ingest.readers.feed import Feed
 from ingest.readers.options import Reading
-from ingest.readers.records import Cut, Findings, Records, distinct_names
+from ingest.readers.records import Cut, Findings, Records
 from ingest.readers.sources import Source, as_bad_file, seekable
 
 # Most rows are wider than this, however well they compress.
@@ -42,19 +40,22 @@ def read(cut: Cut, reading: Reading) -> Records:
     bodies = _objects(rows, 0, errors)
 
     def raw(index: int) -> bytes | None:
-        return None if index in errors else bodies[index].encode()
+        return None if index in errors else bodies[index]
 
-    field = functools.partial(jsonl.field, bodies)
+    def field(name: str) -> list[str | None]:
+        index = -1 if errors or name.startswith("/") else rows.schema.get_field_index(name)
+        is_plain = index >= 0 and arrowjson.is_text(rows.schema.types[index])
+        return rows.column(index).to_pylist() if is_plain else jsonrecords.field(bodies, name)
+
     return Records("json", bodies, [0] * len(bodies), raw, field, dict(errors), "encoded")
 
 
-def _objects(rows: Any, first: int, errors: dict[int, BadRecord]) -> list[str]:
+def _objects(rows: Any, first: int, errors: dict[int, BadRecord]) -> list[bytes]:
     try:
-        objects = arrowjson.objects(distinct_names(rows.schema.names), rows.columns, rows.num_rows)
-        return [jsontext.dump(row).decode() for row in objects]
+        return list(arrowjson.objects(rows.schema.names, rows.columns, rows.num_rows).to_pylist())
     except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
         if rows.num_rows == 1:
             errors[first] = BadRecord(f"a value has no JSON form: {error}", "correct the value or its column's type")
-            return ["null"]
+            return [b"null"]
     half = rows.num_rows // 2
     return _objects(rows.slice(0, half), first, errors) + _objects(rows.slice(half), first + half, errors)

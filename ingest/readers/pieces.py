@@ -190,8 +190,8 @@ class Parsed(Struct):
         for batch in () if self.records else self.stored_batches():
             if reject.place in batch.places:
                 item = batch.pick([batch.places.index(reject.place)])
-                [reject.uri], [text] = item.uris, item.contents()
-                reject.raw = text.encode() if isinstance(text, str) else None
+                [reject.uri], [text] = item.uris, item.encoded()
+                reject.raw = None if item.format == "binary" else text
         if self.records:
             index = reject.place - place_of(self.piece.source.number, self.piece.first)
             reject.line = reject.line or self.records.lines[index] or None
@@ -210,12 +210,8 @@ class Parsed(Struct):
     def signature(self, indexes: Iterable[int]) -> str:
         """`number:checksum` of the first sound record among these."""
         for index in indexes:
-            if (
-                self.records
-                and index not in self.records.errors
-                and isinstance(body := self.records.bodies[index], str)
-            ):
-                return f"{self.piece.first + index}:{zlib.crc32(body.encode())}"
+            if self.records and index not in self.records.errors and self.records.format != "binary":
+                return f"{self.piece.first + index}:{zlib.crc32(self.records.bodies[index])}"
         return ""
 
 
@@ -233,7 +229,7 @@ def parse(piece: Piece, reading: Reading) -> Parsed:
     if len(records.bodies) != piece.cut.count:
         raise IngestError(f"counted {piece.cut.count} records and read {len(records.bodies)}", file=piece.source.file)
     if records.format == "xml" and reading.mlcp and (namespace := reading.mlcp.namespace):
-        records.bodies = [with_namespace(body, namespace) for body in records.bodies]
+        records.bodies = [with_namespace(body.decode(), namespace).encode() for body in records.bodies]
     try:
         uris = make_uris(records, None if piece.cut.whole else piece.numbers, piece.source, reading)
     except BadRecord as lack:

@@ -6,6 +6,7 @@ is never closed that way spoils its own line and nothing else. Libraries either 
 
 import functools
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from ingest.readers.encoding import DAMAGE, MARK_DAMAGE
@@ -14,8 +15,8 @@ from ingest.readers.options import Reading
 
 # UTF-8 never uses these bytes, so they can mark structure inside the text.
 CELL, ROW, _QUOTED, BAD_QUOTE = b"\xff", b"\xfe", b"\xfd", b"\xfb"
-EMPTY_ROW = b"\xfa"
-MARKS = CELL + ROW + BAD_QUOTE + EMPTY_ROW + DAMAGE
+EMPTY_ROW, SWALLOWED = b"\xfa", b"\xf9"
+MARKS = CELL + ROW + BAD_QUOTE + EMPTY_ROW + SWALLOWED + DAMAGE
 _PLAIN = bytes.maketrans(b"\t" + ROW, b" " + CELL)
 _PADDING = re.compile(rb"(?:(?<![ \t])[ \t]++)?([\xfe\xff])[ \t]*+")
 
@@ -24,7 +25,6 @@ class Rows(NamedTuple):
     size: int
     records: int
     empty: int
-    longest_cell: bytes
 
 
 class Grammar:
@@ -39,14 +39,16 @@ class Grammar:
         starts = b"|".join(rb'(?<=%b%b")|(?<=%b")(?<![^\r\n]%b")' % (d, pad, pad, pad) for pad in pads)
         opening = b'"(?:%b)' % starts if quotes else rb"(?!)"
         after = space + b"*+" if trims and delimiter != " " else b""
-        inside = rb'([^"]*+(?:""[^"]*+)*+)'
         # A cell such as "Jaws" (1975) is text as it stands: its quotes pair up, and hide no delimiter.
         plain = rb'(?:(?!%b)[^"\n\xfd])*+' % d
         self._opening = re.compile(
             opening + rb'(?!%b"(?:%b"%b")*+ *+(?!%b|\n)%b(?:%b|\n))' % (plain, plain, plain, d, plain, d)
         )
-        self._quoted = re.compile(opening + inside + rb'"(?=%b(?:%b|[\r\n]|\Z))' % (after, d))
-        self._quoted_or_open = re.compile(opening + inside + rb'(?:"(?=%b(?:%b|[\r\n]))|\Z)' % (after, d))
+        # Neighbouring quoted cells with no quote inside are one match, as some files quote every cell.
+        self._joint = b'"%b"' % self.delimiter
+        run = rb'([^"]*+(?:(?:""[^"]*+)++|(?:"%b"[^"]*+(?="))*))' % d
+        self._quoted = re.compile(opening + run + rb'"(?=%b(?:%b|[\r\n]|\Z))' % (after, d))
+        self._quoted_or_open = re.compile(opening + run + rb'(?:"(?=%b(?:%b|[\r\n]))|\Z)' % (after, d))
         self._empty_row = re.compile(rb"\n(?:%b|[ \t\x1a])*+(?=\n)" % (b" " if trims else d))
 
     def next_rows(self, feed: Feed, size: int) -> Rows:
@@ -68,13 +70,13 @@ class Grammar:
             feed.fill(min(2 * end, feed.reading.record_bytes))
             further = feed.line_end(max(end, min(2 * end, len(feed.data) - 2)))
             if further is None or end > feed.reading.record_bytes:
-                return Rows(feed.line_end(0) or end, 1, 0, b"")
+                return Rows(feed.line_end(0) or end, 1, 0)
             end = further
         outline = _lines(b"q".join(parts[::2]))
         empty = len(self._empty_row.findall(b"\n" + outline))
-        return Rows(end, outline.count(b"\n") - empty, empty, max(parts[1::2], key=len, default=b""))
+        return Rows(end, outline.count(b"\n") - empty, empty)
 
-    def mark(self, data: bytes) -> bytes:
+    def mark(self, data: bytes, has_empty_rows: bool = True) -> bytes:
         """Whole rows without their quoting, CELL between cells and ROW after each row; odd rows get a mark more."""
         if not data.isascii():
             data = data.decode("utf-8", MARK_DAMAGE).encode("utf-8", "surrogateescape")
@@ -82,17 +84,44 @@ class Grammar:
         outline = _lines(_QUOTED.join(parts[::2]))
         if b'"' in outline:
             outline = self._opening.sub(BAD_QUOTE, outline)
-        outline = self._empty_row.sub(b"\n" + EMPTY_ROW, b"\n" + outline)[1:]
-        outline = outline.replace(self.delimiter, CELL).replace(b"\n", ROW)
+        if has_empty_rows:
+            outline = self._empty_row.sub(b"\n" + EMPTY_ROW, b"\n" + outline)[1:]
+        if len(self.delimiter) == 1:
+            outline = outline.translate(bytes.maketrans(self.delimiter + b"\n", CELL + ROW))
+        else:
+            outline = outline.replace(self.delimiter, CELL).replace(b"\n", ROW)
         if self._trims and (
             b" " + CELL in (plain := outline.translate(_PLAIN)) or CELL + b" " in plain or plain[:1] == b" "
         ):
             outline = _PADDING.sub(rb"\1", ROW + outline)[1:]
         if len(parts) == 1:
             return outline
-        parts[::2] = outline.split(_QUOTED)
-        parts[1::2] = _QUOTED.join(parts[1::2]).replace(b'""', b'"').split(_QUOTED)
-        return b"".join(parts)
+        joint = self._joint
+        insides = [
+            text.replace(joint, CELL) if text.startswith(joint, text.find(b'"')) else text.replace(b'""', b'"')
+            for text in parts[1::2]
+        ]
+        return outline.replace(b"%", b"%%").replace(_QUOTED, b"%b") % tuple(insides)
+
+    def mark_swallowed(self, text: bytes, width: int) -> bytes:
+        """An unclosed quote and a later inch mark make one valid row of several. Rows of that look get a mark."""
+        for line_end in (b"\n", b"\r") if width > 1 else ():
+            ends, done = [0], 0
+            while (at := text.find(line_end, done)) >= 0:
+                start, done = text.rfind(ROW, 0, at) + 1, text.find(ROW, at)
+                if text.count(self.delimiter, start, done) >= width - 1 and self._is_rows(text[start:done], width):
+                    ends.append(done)
+            text = SWALLOWED.join(text[start:end] for start, end in pairwise([*ends, len(text)]))
+        return text
+
+    def _is_rows(self, row: bytes, width: int) -> bool:
+        """Prose and addresses have a space after a comma, and whoever doubles quotes also closes them."""
+        [cell, *others] = [cell for cell in row.split(CELL) if count_lines(cell)]
+        if others or not cell[-1:].isdigit() or b'"' in cell or self.delimiter + b" " in cell:
+            return False
+        lines = [line.split(CELL) for line in row.replace(self.delimiter, CELL).splitlines()]
+        alike = {(len(cells), bool(cells[0]), cells[0].isdigit()) for cells in lines}
+        return len(lines) * width > 4 and alike in ({(width, True, True)}, {(width, True, False)})
 
 
 def _split(quoted: re.Pattern[bytes], data: bytes) -> list[bytes]:

@@ -40,7 +40,7 @@ class Records(Struct):
     """A cut, parsed. Every list has an item for each record, bad ones too."""
 
     format: Format
-    bodies: list[Any]
+    bodies: list[bytes]
     lines: Sequence[int]
     raw: Callable[[int], bytes | None]
     field: Callable[[str], Sequence[str | None]]

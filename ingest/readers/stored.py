@@ -70,6 +70,8 @@ def unpack(cut: Cut, first: int) -> list[Batch]:
     """`first` is the place of the first document."""
     batches = []
     for format, head, tail, shape, context, uris, bodies in _decode(cut.data):
+        # Snapshots of format version 1 hold text.
+        bodies = list(map(str.encode, bodies)) if bodies and isinstance(bodies[0], str) else bodies
         batches.append(
             Batch(format, uris, bodies, range(first, first + len(uris)), _context(context), head, tail, shape)
         )

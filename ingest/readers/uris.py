@@ -5,7 +5,6 @@ import os
 import re
 import string
 from collections.abc import Sequence
-from itertools import repeat
 
 import xxhash
 
@@ -164,7 +163,8 @@ def _from_source(records: Records, numbers: Sequence[int] | None, source: Source
     if numbers is None:
         return [start]
     # By number and content: a rerun or an appended row repeats nothing, and tomorrow's rows overwrite nothing.
-    seeds = (f"{source.name}\0{number}\0{body}".encode() for number, body in zip(numbers, records.bodies))
+    stem = source.name.encode()
+    seeds = (b"%b\0%d\0%b" % (stem, number, body) for number, body in zip(numbers, records.bodies))
     return [f"{start}{derived_uuid(seed)}{suffix}" for seed in seeds]
 
 
@@ -185,5 +185,9 @@ def _from_fields(parts: list[str], records: Records) -> list[str]:
             for index, value in enumerate(values):
                 if not value or value.isspace():
                     records.errors.setdefault(index, missing)
-        uris = [f"{uri}{value}{text}" for uri, value in zip(uris or repeat(parts[0]), values)]
+        if uris is None:
+            start = parts[0]
+            uris = [f"{start}{value}{text}" for value in values]
+        else:
+            uris = [f"{uri}{value}{text}" for uri, value in zip(uris, values)]
     return [parts[0]] * len(records.bodies) if uris is None else uris

@@ -228,7 +228,7 @@ def read(cut: Cut, reading: Reading) -> Records:
     errors = {index: in_file(item, lines[index]) for index, item in enumerate(parsed) if isinstance(item, BadRecord)}
     elements = [None if isinstance(item, BadRecord) else item for item in parsed]
     serialize = xmltext.serialize if cut.whole else xmltext.serialize_inner
-    bodies = ["" if element is None else serialize(element) for element in elements]
+    bodies = [b"" if element is None else serialize(element).encode() for element in elements]
 
     def field(name: str) -> Sequence[str | None]:
         if reading.mlcp and reading.uri is None:

@@ -7,7 +7,7 @@ import msgspec
 from ingest import jsontext, xmltext
 from ingest.errors import BadRecord, UsageError
 from ingest.jobs.job import Request
-from ingest.model import Batch, Context, Format, Permission
+from ingest.model import Batch, Context, Format, Permission, batch_of
 from ingest.project.artifacts import parse_options
 from ingest.project.flows import names, parse_permissions
 from ingest.readers.uris import check_uri
@@ -55,7 +55,7 @@ def document(uri: str, format: Format, data: bytes, context: Context) -> Batch:
         body = jsontext.check(body.strip().encode()).decode()
     elif format == "xml":
         body = xmltext.serialize(xmltext.parse(body.encode()))
-    return Batch(format, [uri], [body], [0], context)
+    return batch_of(format, uri, body, context)
 
 
 def json_input(data: bytes) -> tuple[Request, list[Batch]]:

@@ -18,7 +18,7 @@ _CONTEXT_KEYS = ("collections", "metadata", "permissions", "quality", "propertie
 _DELETION = Context([DELETED])
 _CANNOT = "return JSON values, an lxml element, str or bytes"
 
-Encoded = tuple[Batch, str, Any]
+Encoded = tuple[Batch, str, bytes]
 """The batch that a document belongs in, its URI and its body."""
 
 
@@ -51,7 +51,7 @@ class Collector:
             self.provenance[uri] = jsontext.decode(_encode([content.provenance], content)[1])[0]
         format: Format
         if content._extra and content.delete:
-            format, body, context = "text", "", _DELETION
+            format, body, context = "text", b"", _DELETION
         elif value is UNSET and source:
             format, body, head, tail, shape = source.format, content._body, source.head, source.tail, source.shape
         else:
@@ -75,7 +75,7 @@ class Collector:
             stated = given if isinstance(given, dict) else {key: getattr(given, key) for key in dir(given)}
             fields = tuple(stated.get(key, getattr(base, key)) for key in _CONTEXT_KEYS)
         try:
-            key = jsontext.encode((*fields, base.original_collections)).encode()
+            key = jsontext.encode_bytes((*fields, base.original_collections))
             if (context := self._contexts.get(key)) is None:
                 plain = dict(zip(Context.__struct_fields__, jsontext.decode(key)))
                 if isinstance(plain["permissions"], str):
@@ -89,20 +89,20 @@ class Collector:
         return context
 
 
-def _encode(value: Any, content: Content) -> tuple[Format, Any]:
+def _encode(value: Any, content: Content) -> tuple[Format, bytes]:
     try:
         if type(value) is dict or isinstance(value, _JSON):
-            text = jsontext.encode(value)
+            text = jsontext.encode_bytes(value)
             if len(text) > 2 * jsontext.MAX_DEPTH:
-                jsontext.check_depth(text.encode())
+                jsontext.check_depth(text)
             return "json", text
         if type(value) is Xml:
-            return "xml", str.__str__(value)
+            return "xml", value.encode()
         was_scalar = content._batch and content._batch.format == "json" and not content._batch.head
-        if was_scalar and content._body[0] == ("n" if value is None else '"' if isinstance(value, str) else ""):
-            return "json", jsontext.encode(value)
+        if was_scalar and content._body[:1] == (b"n" if value is None else b'"' if isinstance(value, str) else b""):
+            return "json", jsontext.encode_bytes(value)
         if isinstance(value, str):
-            return "text", value.encode().decode()
+            return "text", value.encode()
         if isinstance(value, bytes | bytearray):
             return "binary", bytes(value)
         if "lxml.etree" in sys.modules:
@@ -110,7 +110,7 @@ def _encode(value: Any, content: Content) -> tuple[Format, Any]:
 
             element = value.getroot() if hasattr(value, "getroot") else value
             if isinstance(element, xmltext.Element) and isinstance(element.tag, str):
-                return "xml", xmltext.serialize(element)
+                return "xml", xmltext.serialize(element).encode()
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = "it contains itself, or is nested too deeply" if isinstance(error, RecursionError) else error
         raise BadRecord(f"the value cannot be stored: {cause}", _CANNOT) from None

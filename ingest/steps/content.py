@@ -110,15 +110,15 @@ class Content(_Keyed):
         """Dicts and lists for JSON, an lxml element for XML, `str` for text, `bytes` for binary."""
         if self._value is UNSET:
             batch: Batch = self._batch  # type: ignore[assignment]
-            text = f"{batch.head}{self._body}{batch.tail}" if batch.head else self._body
+            text = batch.head.encode() + self._body + batch.tail.encode() if batch.head else self._body
             if batch.format == "json":
                 self._value = jsontext.decode_whole(text) if batch.shape == "foreign" else jsontext.decode(text)
             elif batch.format == "xml":
                 from ingest import xmltext
 
-                self._value = xmltext.parse(text.encode())
+                self._value = xmltext.parse(text)
             else:
-                self._value = text
+                self._value = text if batch.format == "binary" else text.decode()
         return self._value
 
     @value.setter

@@ -1,6 +1,7 @@
 """The built-in ingestion step: it puts each record into an envelope, converting it only where it must."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from ingest.steps import Processed, Setting, Witness, envelope
 from ingest.steps.convert import json_to_xml, xml_to_json
 
 _FORMATS: dict[str, Format] = {"json": "json", "xml": "xml", "text": "text", "binary": "binary"}
+_FIRST_KEY = re.compile(rb'\s*\{\s*"([^"]*)"')
 
 
 class IngestionStep:
@@ -36,33 +38,27 @@ class IngestionStep:
         return result
 
     def _wrap(self, batch: Batch, rejects: list[Reject]) -> Batch:
-        format, bodies = self._format, batch.contents()
+        format, bodies = self._format, batch.encoded()
         if batch.format == "binary":
             return batch
         if format in ("text", "binary"):
-            return Batch(
-                format,
-                batch.uris,
-                bodies if format == "text" else [b.encode() for b in bodies],
-                batch.places,
-                batch.context,
-            )
+            return Batch(format, batch.uris, bodies, batch.places, batch.context)
         head, tail = (
             envelope.frame(format, self._headers | {"createdUsingFile": batch.file}) if batch.file else self._frame
         )
         wrapped = structs.replace(batch, format=format, bodies=bodies, head=head, tail=tail)
-        if batch.format == format == "json" and (batch.shape == "row" or not any(map(_may_be_special, bodies))):
+        if batch.format == format == "json" and (batch.shape == "row" or not _any_special(bodies)):
             return structs.replace(wrapped, shape="encoded") if batch.shape == "row" else wrapped
         convert = _converter(batch, format)
         wrapped.bodies, kept = [], []
         for index, body in enumerate(bodies):
             try:
-                wrapped.bodies.append(convert(body))
+                wrapped.bodies.append(convert(body.decode()).encode())
                 kept.append(index)
             except (BadRecord, RecursionError, ValueError) as error:
                 bad = error if isinstance(error, BadRecord) else BadRecord(f"it cannot be converted: {error}")
                 rejects.append(Reject(batch.places[index], bad.cause, bad.fix, uri=batch.uris[index], step=self._name))
-                wrapped.bodies.append("")
+                wrapped.bodies.append(b"")
         return wrapped.pick(kept)
 
 
@@ -75,7 +71,9 @@ def _converter(batch: Batch, format: Format) -> Callable[[str], str]:
     if batch.format == "xml":
         return envelope.keep_namespace if format == "xml" else _xml_as_json
     if format == "json":
-        return lambda body: jsontext.encode(_instance(jsontext.decode_whole(body))) if _may_be_special(body) else body
+        return lambda body: (
+            jsontext.encode(_instance(jsontext.decode_whole(body))) if _any_special([body.encode()]) else body
+        )
     if batch.shape == "row":
         return lambda body: f"<root{envelope.NO_NAMESPACE}>{json_to_xml(jsontext.decode(body))}</root>"
     return lambda body: json_to_xml(_typed(jsontext.decode_whole(body)), envelope.NO_NAMESPACE)
@@ -100,8 +98,14 @@ def _xml_as_json(body: str) -> str:
     return text
 
 
-def _may_be_special(body: str) -> bool:
-    return '"root"' in body or '"$type"' in body
+def _any_special(bodies: list[bytes]) -> bool:
+    """Whether `_instance` may change one of them."""
+    joined = b"".join(bodies)
+    if b"$" in joined and b'"$type"' in joined:
+        return True
+    # Where the least and the greatest have the same first key, all have.
+    first = _FIRST_KEY.match(min(bodies, default=b""))
+    return first[1] == b"root" if first and max(bodies).startswith(first[0]) else b'"root"' in joined
 
 
 def _instance(value: Any) -> Any:

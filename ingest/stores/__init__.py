@@ -6,7 +6,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from ingest.model import Batch, Delivery, Document
+from ingest.delivery import Delivery
+from ingest.model import Batch, Document
 
 
 class Scope(Struct):

@@ -13,27 +13,28 @@ _SHORT_LOG, _LONG_LOG = 8 << 20, 512 << 20
 _WAIT_SECONDS = 120
 
 
-def connect(path: str, schema: str, page_size: int) -> sqlite3.Connection:
+def connect(path: str, schema: str, page_size: int, logged: bool = True) -> sqlite3.Connection:
+    """Only a file that a crash may ruin can do without being `logged`."""
     db = sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
     try:
         # Some builds zero every freed page by default, which doubles the writes of a reload.
-        db.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=FAST")
+        db.executescript(f"PRAGMA synchronous={'FULL' if logged else 'OFF'}; PRAGMA secure_delete=FAST")
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-            _create(db, path, schema, page_size)
+            _create(db, path, schema, page_size, "WAL" if logged else "MEMORY")
     except BaseException:
         db.close()
         raise
     return db
 
 
-def _create(db: sqlite3.Connection, path: str, schema: str, page_size: int) -> None:
+def _create(db: sqlite3.Connection, path: str, schema: str, page_size: int, journal: str) -> None:
     foreign = "SELECT 1 FROM sqlite_master, pragma_application_id WHERE application_id != ?"
     if db.execute(foreign, [_APPLICATION_ID]).fetchone():
         raise UsageError("this SQLite file was not made by ingest", "choose another --hub or --database", path)
     db.execute(f"PRAGMA page_size={page_size}")
     for attempt in range(200, -1, -1):
         try:
-            db.execute("PRAGMA journal_mode=WAL")
+            db.execute(f"PRAGMA journal_mode={journal}")
             break
         except sqlite3.OperationalError as error:
             # When two processes make the file at once, SQLite fails this one statement instead of waiting.

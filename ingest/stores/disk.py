@@ -16,17 +16,7 @@ def replacing(path: str, scratch: str) -> Iterator[IO[bytes]]:
         file.flush()
         os.fsync(file.fileno())
     os.replace(temporary, path)
-    _sync_each([os.path.dirname(path)])
-
-
-def write(path: str, data: bytes) -> None:
-    """With half the system calls of `open`, which counts where there are many small files."""
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0), 0o666)
-    try:
-        while data:
-            data = data[os.write(descriptor, data) :]
-    finally:
-        os.close(descriptor)
+    sync_each([os.path.dirname(path)])
 
 
 def sync(root: str, files: Sequence[str]) -> None:
@@ -46,10 +36,10 @@ def sync(root: str, files: Sequence[str]) -> None:
     for path in files:
         while len(path := os.path.dirname(path)) >= len(root):
             paths.add(path)
-    _sync_each(paths)
+    sync_each(paths)
 
 
-def _sync_each(paths: Iterable[str]) -> None:
+def sync_each(paths: Iterable[str]) -> None:
     for path in paths:
         if sys.platform == "win32" and os.path.isdir(path):
             continue

@@ -13,9 +13,9 @@ import msgspec
 from ingest.errors import HubBusy, UsageError
 from ingest.stores import Store, disk
 from ingest.stores.memory import MemoryStore
-from ingest.stores.sqlite import SqliteStore
+from ingest.stores.sqlite.writing import SqliteStore
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STAGING, FINAL, JOBS = "staging", "final", "jobs"
 StoreName = Literal["sqlite", "tinydb", "files"]
 
@@ -48,6 +48,7 @@ class Hub:
     def _read_marker(self) -> None:
         self.exists = os.path.exists(self._marker)
         self.store: StoreName = self._wanted or "sqlite"
+        self._version = FORMAT_VERSION
         if not self.exists:
             return
         try:
@@ -61,7 +62,7 @@ class Hub:
             raise UsageError(
                 f"this hub's store is {marker.store}", "leave out --store, or choose another --hub", self.path
             )
-        self.store = marker.store
+        self.store, self._version = marker.store, marker.version
 
     def require(self) -> None:
         if not self.exists:
@@ -73,10 +74,11 @@ class Hub:
         except OSError as error:
             raise UsageError(f"cannot make the hub: {error.strerror}", "choose another --hub", self.path) from None
         self._read_marker()
-        if not self.exists:
-            with disk.replacing(self._marker, self.scratch) as file:
+        if not self.exists or self._version < FORMAT_VERSION:
+            # Not in the scratch folder, which a job that starts meanwhile would clear.
+            with disk.replacing(self._marker, os.path.dirname(self._marker)) as file:
                 file.write(msgspec.json.encode(_Marker(FORMAT_VERSION, self.store)))
-            self.exists = True
+            self.exists, self._version = True, FORMAT_VERSION
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -146,6 +148,9 @@ class Hub:
         return self._stores[database]
 
     def _open(self, database: str) -> Store:
+        if self._version < FORMAT_VERSION and self.store != "tinydb":
+            # The database is about to be migrated, and earlier releases must refuse it from then on.
+            self.create()
         if self.store == "files":
             from ingest.stores.files import FilesStore
 
@@ -154,7 +159,7 @@ class Hub:
             from ingest.stores.tinydb import TinyDbStore
 
             return TinyDbStore(self._file(database), self.scratch)
-        return SqliteStore(self._file(database))
+        return SqliteStore(self._file(database), self.scratch)
 
     def close(self) -> None:
         while self._stores:

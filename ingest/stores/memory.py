@@ -1,26 +1,43 @@
 """A store that lives in a dict. TinyDB's builds on it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from itertools import groupby, islice
+from itertools import groupby, islice, repeat
+from operator import attrgetter
 
 from msgspec import Struct
 
 from ingest import jsontext
-from ingest.model import Batch, Delivery, Document, Origin, record_of, source_of
+from ingest.delivery import Delivery
+from ingest.model import Batch, Document
 from ingest.stores import Claim, Scope
+from ingest.stores.shared import Shared
 
 
-class Held(Struct):
-    document: Document
-    stage: str
+class Held(Struct, gc=False):
+    shared: Shared
+    uri: str
+    body: bytes
     place: int
+    line: int
+
+    @property
+    def document(self) -> Document:
+        return self.shared.document(self.uri, self.body, self.place, self.line)
+
+    def claim(self, number: int | None) -> Claim:
+        document = self.document
+        content = document.content
+        if document.format == "json":
+            # A stay in TinyDB's file changes white space and escapes.
+            content = jsontext.from_ascii(jsontext.one_line(str(content).encode()))
+        return Claim(number, self.place, document.origin.file, document.origin.line, hash(content))
 
 
-def fingerprint(document: Document) -> int:
-    """Equal for contents that differ only in what a stay in TinyDB's file changes."""
-    content = document.content
-    return hash(jsontext.from_ascii(jsontext.one_line(str(content))) if document.format == "json" else content)
+def runs(items: Iterable[Held]) -> Iterator[tuple[Shared, list[Held]]]:
+    for shared, group in groupby(items, key=attrgetter("shared")):
+        while part := list(islice(group, 1000)):
+            yield shared, part
 
 
 class MemoryStore:
@@ -29,39 +46,45 @@ class MemoryStore:
     def __init__(self) -> None:
         self.held: dict[str, Held] = {}
         self._added: list[Held] = []
+        self._claimed: dict[str, Held] = {}
 
     def add(self, delivery: Delivery) -> int:
-        first, batch = len(self._added), delivery.batch
-        job, step, stage, files = delivery.job, delivery.step, delivery.stage, delivery.files
-        for uri, content, place, line in zip(batch.uris, batch.contents(), batch.places, delivery.lines):
-            origin = Origin(job, step, files.get(source_of(place)), record_of(place), line or None)
-            self._added.append(Held(Document(uri, batch.format, content, batch.context, origin), stage, place))
+        first, batch = len(self._added), delivery.batch()
+        shared = Shared(
+            *(delivery.stage, batch.format, batch.head, batch.tail, batch.context),
+            *(delivery.job, delivery.step, delivery.files, batch.shape),
+        )
+        self._added += map(Held, repeat(shared), batch.uris, batch.bodies, batch.places, delivery.lines())
+        self._claimed.update(zip(batch.uris, self._added[first:]))
         return first
 
-    def contests(self) -> Iterator[tuple[str, list[Claim]]]:
-        def claim(number: int | None, held: Held) -> Claim:
-            origin = held.document.origin
-            return Claim(number, held.place, origin.file, origin.line, fingerprint(held.document))
+    @property
+    def _uncontested(self) -> bool:
+        return len(self._claimed) == len(self._added) and self.held.keys().isdisjoint(self._claimed.keys())
 
+    def contests(self) -> Iterator[tuple[str, list[Claim]]]:
         firsts: dict[str, int] = {}
         found: dict[str, list[Claim]] = {}
-        for number, added in enumerate(self._added):
-            uri = added.document.uri
+        for number, added in enumerate(() if self._uncontested else self._added):
+            uri = added.uri
             first, holder = firsts.setdefault(uri, number), self.held.get(uri)
-            if first == number and holder and holder.stage == added.stage:
-                found[uri] = [claim(None, holder), claim(number, added)]
+            if first == number and holder and holder.shared.stage == added.shared.stage:
+                found[uri] = [holder.claim(None), added.claim(number)]
             elif first != number:
-                found.setdefault(uri, [claim(first, self._added[first])]).append(claim(number, added))
+                found.setdefault(uri, [self._added[first].claim(first)]).append(added.claim(number))
         return iter(found.items())
 
     def settle(self, withdrawn: Collection[int]) -> int:
         replaced = 0
-        for number, added in enumerate(self._added):
-            if number not in withdrawn:
-                holder = self.held.pop(added.document.uri, None)
-                replaced += holder is not None and holder.stage != added.stage
-                self.held[added.document.uri] = added
-        self._added = []
+        if self._uncontested and not withdrawn:
+            self.held |= self._claimed
+        else:
+            for number, added in enumerate(self._added):
+                if number not in withdrawn:
+                    holder = self.held.pop(added.uri, None)
+                    replaced += holder is not None and holder.shared.stage != added.shared.stage
+                    self.held[added.uri] = added
+        self._added, self._claimed = [], {}
         return replaced
 
     def remove(self, scope: Scope) -> int:
@@ -81,10 +104,8 @@ class MemoryStore:
 
     def batches(self, scope: Scope) -> Iterator[Batch]:
         wanted = set(self._matching(scope))
-        found = [held.document for uri, held in self.held.items() if uri in wanted]
-        for (format, context), group in groupby(found, key=lambda document: (document.format, document.context)):
-            while part := list(islice(group, 1000)):
-                yield Batch(format, [d.uri for d in part], [d.content for d in part], range(len(part)), context)
+        for shared, items in runs(held for uri, held in self.held.items() if uri in wanted):
+            yield shared.batch([held.uri for held in items], [held.body for held in items])
 
     def unchanging(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -97,12 +118,12 @@ class MemoryStore:
             uris = [uri for uri in uris if uri.startswith(prefixes)]
         if scope.collections is not None:
             wanted = set(scope.collections)
-            uris = [uri for uri in uris if not wanted.isdisjoint(held[uri].document.context.collections)]
+            uris = [uri for uri in uris if not wanted.isdisjoint(held[uri].shared.context.collections)]
         if scope.files is not None:
             files = set(scope.files)
             uris = [uri for uri in uris if held[uri].document.origin.file in files]
         if scope.not_of_stage is not None:
-            uris = [uri for uri in uris if held[uri].stage != scope.not_of_stage]
+            uris = [uri for uri in uris if held[uri].shared.stage != scope.not_of_stage]
         return uris
 
     def close(self) -> None:

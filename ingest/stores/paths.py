@@ -6,50 +6,47 @@ import unicodedata
 
 import xxhash
 
+from ingest import jsontext
+
 SCHEMA = "CREATE TABLE IF NOT EXISTS paths(uri TEXT PRIMARY KEY, path TEXT, folded TEXT UNIQUE) WITHOUT ROWID"
 ESCAPED = "%escaped"
 # What some system cannot hold, or would take for another path: the same folder has to open on all three.
-_UNFIT = re.compile(
-    r"""[\0-\x1f<>:"|?*\\]|(?:^|/)(?:(?:con|prn|aux|nul|com\d|lpt\d)(?:\.[^/]*)?|%escaped|)(?:/|$)|[. ](?:/|$)""",
-    re.IGNORECASE,
-)
-_MAX_NAME, _MAX_PATH, _MAX_FOLDERS = 255, 700, 10_000
+_UNFIT = [
+    re.compile(r"""[\0-\x1f<>:"|?*\\]"""),
+    re.compile(r"/(?:(?<=[. ]/)|(?:(?:con|prn|aux|nul|com\d|lpt\d)(?:\.[^/]*)?|%escaped|)/)", re.IGNORECASE),
+]
+_MAX_NAME, _MAX_PATH = 255, 700
 
 
-class Paths:
-    """Good for as long as no path is given back."""
+def claim(db: sqlite3.Connection, uris: list[str], wanted: list[str]) -> list[str]:
+    """The earlier of two that clash gets the path it wants."""
+    paths = [path.removeprefix("/") for path in wanted]
+    if not _are_free(db, paths):
+        if half := len(uris) // 2:
+            return claim(db, uris[:half], wanted[:half]) + claim(db, uris[half:], wanted[half:])
+        digest = xxhash.xxh3_128_hexdigest(uris[0].encode())
+        paths = [f"{ESCAPED}/{digest}-{re.sub(r'[^A-Za-z0-9._-]', '_', uris[0])[-60:].rstrip('.')}"]
+    db.executemany("INSERT INTO paths VALUES (?, ?, ?)", zip(uris, paths, map(_fold, paths)))
+    return paths
 
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
-        self._folders: set[str] = set()
 
-    def claim(self, uri: str, wanted: str) -> str:
-        path = wanted.removeprefix("/")
-        if not self._is_free(path):
-            digest = xxhash.xxh3_128_hexdigest(uri.encode())
-            path = f"{ESCAPED}/{digest}-{re.sub(r'[^A-Za-z0-9._-]', '_', uri)[-60:].rstrip('.')}"
-        self._db.execute("INSERT INTO paths VALUES (?, ?, ?)", [uri, path, _fold(path)])
-        return path
-
-    def _is_free(self, path: str) -> bool:
-        """Whether the path can be this URI's alone, also where letter case and accent forms count as equal."""
-        if _UNFIT.search(path):
+def _are_free(db: sqlite3.Connection, paths: list[str]) -> bool:
+    """Whether each path can be one URI's alone, also where letter case and accent forms count as equal."""
+    joined = f"/{'/'.join(paths)}/"
+    if paths and any(pattern.search(joined) for pattern in _UNFIT):
+        return False
+    for encoded in (path.encode() for path in paths if len(path) > _MAX_NAME // 4):
+        if len(encoded) > _MAX_PATH or max(map(len, encoded.split(b"/"))) > _MAX_NAME:
             return False
-        encoded = path.encode()
-        if len(encoded) > _MAX_NAME and (len(encoded) > _MAX_PATH or max(map(len, encoded.split(b"/"))) > _MAX_NAME):
-            return False
-        folded = folder = _fold(path)
-        above = []
-        while (folder := folder.rpartition("/")[0]) and folder not in self._folders:
-            if self._db.execute("SELECT 1 FROM paths WHERE folded = ?", [folder]).fetchone():
-                return False
-            above.append(folder)
-        taken = "SELECT 1 FROM paths WHERE folded = ?1 OR (folded > ?1 || '/' AND folded < ?1 || '0')"
-        if self._db.execute(taken, [folded]).fetchone():
-            return False
-        if len(self._folders) < _MAX_FOLDERS:
-            self._folders.update(above)
-        return True
+    files = set(map(_fold, paths))
+    folders, level = set[str](), files
+    while level := {path.rpartition("/")[0] for path in level} - folders - {""}:
+        folders |= level
+    if len(files) < len(paths) or not files.isdisjoint(folders):
+        return False
+    taken = """SELECT 1 FROM json_each(?) CROSS JOIN paths ON folded = atom UNION ALL
+        SELECT 1 FROM json_each(?) CROSS JOIN paths ON folded > atom || '/' AND folded < atom || '0' LIMIT 1"""
+    return not db.execute(taken, [jsontext.dump(names).decode() for names in (files | folders, files)]).fetchone()
 
 
 def _fold(path: str) -> str:

@@ -2,6 +2,8 @@
 
 import base64
 import os
+from collections.abc import Iterator
+from itertools import count, starmap
 from typing import Any
 
 import msgspec
@@ -9,12 +11,16 @@ from tinydb import Storage, TinyDB
 
 from ingest import jsontext
 from ingest.errors import UsageError
-from ingest.model import Context, Document, Format, Origin, Permission
+from ingest.model import Context, Document, Format, Origin, Permission, record_of, source_of
 from ingest.stores import disk
-from ingest.stores.memory import Held, MemoryStore
+from ingest.stores.memory import Held, MemoryStore, runs
+from ingest.stores.shared import Shared
 
 _ROWS, _ORIGINS = TinyDB.default_table_name, "_ingest"
 _Bookkeeping = tuple[str, int, Origin, str | None]
+# JSON has no raw NUL, so it can mark the gaps in a template.
+_GAP = msgspec.Raw(b"\0")
+_string = msgspec.json.encode
 
 
 class _Row(msgspec.Struct, forbid_unknown_fields=True):
@@ -39,15 +45,24 @@ class AtomicStorage(Storage):
         with open(self._path, "rb") as file:
             return msgspec.json.decode(file.read() or b"{}", type=dict[str, dict[str, msgspec.Raw]])
 
-    def write(self, data: dict[str, dict[str, Any]]) -> None:
-        text = jsontext.dump(data)
+    def write(self, data: dict[str, Any]) -> None:
+        """A table may also be an iterator over the text of its members, in groups."""
         with disk.replacing(self._path, self._scratch) as file:
-            # TinyDB opens its file in the system's encoding, so only ASCII reads the same everywhere.
-            file.write(text if text.isascii() else jsontext.to_ascii(text))
+            for position, (name, table) in enumerate(data.items()):
+                file.write(_ascii(b"%b%b:{" % (b"," if position else b"{", jsontext.dump(name))))
+                for index, text in enumerate([jsontext.dump(table)[1:-1]] if isinstance(table, dict) else table):
+                    file.writelines([b"," * bool(index), _ascii(text)])
+                file.write(b"}")
+            file.write(b"}")
+
+
+def _ascii(text: bytes) -> bytes:
+    """TinyDB opens its file in the system's encoding, so only ASCII reads the same everywhere."""
+    return text if text.isascii() else jsontext.to_ascii(text)
 
 
 class TinyDbStore(MemoryStore):
-    seconds_per_document = 4e-6
+    seconds_per_document = 2e-6
 
     def __init__(self, path: str, scratch: str) -> None:
         super().__init__()
@@ -62,19 +77,56 @@ class TinyDbStore(MemoryStore):
         decode_row = msgspec.json.Decoder(_Row, float_hook=jsontext.number).decode
         decode_origin = msgspec.json.Decoder(dict[str, _Bookkeeping]).decode
         known = {uri: kept for table in origins.values() for uri, kept in decode_origin(table).items()}
+        alike: dict[bytes, Shared] = {}
         for row in map(decode_row, rows.values()):
             stage, place, origin, properties = known.get(row.uri) or ("", 0, Origin(), None)
-            content: Any
             if row.format == "json":
-                content = jsontext.from_ascii(bytes(row.content).decode())
+                body = jsontext.from_ascii(bytes(row.content))
             else:
-                content = msgspec.json.decode(row.content, type=str)
-                content = base64.b64decode(content) if row.format == "binary" else content
+                text = msgspec.json.decode(row.content, type=str)
+                body = base64.b64decode(text) if row.format == "binary" else text.encode()
             context = Context(row.collections, row.metadata, row.permissions, row.quality, properties)
-            self.held[row.uri] = Held(Document(row.uri, row.format, content, context, origin), stage, place)
+            files = {source_of(place): origin.file} if origin.file is not None else {}
+            own = Shared(stage, row.format, "", "", context, origin.job, origin.step, files, "foreign")
+            shared = alike.setdefault(jsontext.dump(own), own)
+            self.held[row.uri] = Held(shared, row.uri, body, place, origin.line or 0)
 
     def commit(self) -> None:
-        held = self.held
-        rows = {str(number): jsontext.row(item.document) for number, item in enumerate(held.values(), 1)}
-        origins = {u: (h.stage, h.place, h.document.origin, h.document.context.properties) for u, h in held.items()}
-        self._db.storage.write({_ROWS: rows, _ORIGINS: {"1": origins}, **self._tables})
+        origins = iter([b'"1":{%b}' % b",".join(starmap(_origins, runs(self.held.values())))])
+        self._db.storage.write({_ROWS: self._rows(), _ORIGINS: origins, **self._tables})  # type: ignore[dict-item]
+
+    def _rows(self) -> Iterator[bytes]:
+        numbers = count(1)
+        for shared, items in runs(self.held.values()):
+            head, tail, bodies = shared.head.encode(), shared.tail.encode(), [item.body for item in items]
+            if shared.format == "binary":
+                bodies = list(map(jsontext.dump, bodies))
+            elif shared.format != "json":
+                head, tail, bodies = b"", b"", [jsontext.dump((head + body + tail).decode()) for body in bodies]
+            elif shared.shape == "foreign":
+                bodies = list(map(jsontext.one_line, bodies))
+            row = jsontext.row(Document("", "text", "", shared.context, Origin()))
+            row |= {"uri": _GAP, "format": shared.format, "content": msgspec.Raw(head + b"\0" + tail)}
+            template = b'"%d":' + _template(row)
+            yield b",".join([template % (n, _string(i.uri), body) for i, body, n in zip(items, bodies, numbers)])
+
+
+def _template(value: Any) -> bytes:
+    """Its JSON as a format string, with a `%b` for each gap."""
+    return jsontext.dump(value).replace(b"%", b"%%").replace(b"\0", b"%b")
+
+
+def _origins(shared: Shared, items: list[Held]) -> bytes:
+    stage, job, step, properties = shared.stage, shared.job, shared.step, shared.context.properties
+    file = shared.files.get
+    return jsontext.dump(
+        {
+            i.uri: (
+                stage,
+                i.place,
+                (job, step, file(source_of(i.place)), record_of(i.place), i.line or None),
+                properties,
+            )
+            for i in items
+        }
+    )[1:-1]

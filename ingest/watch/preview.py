@@ -4,7 +4,7 @@ import contextlib
 import tempfile
 from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from ingest.engine import selection
 from ingest.engine.observer import Observer
@@ -17,21 +17,28 @@ from ingest.engine.writer import END, Session
 from ingest.errors import IngestError
 from ingest.jobs.history import History
 from ingest.jobs.job import Counts, Request, new_job
-from ingest.model import DELETED, Reject
+from ingest.model import DELETED, Document, Reject
 from ingest.readers import stored
 from ingest.readers.pieces import Piece
 from ingest.readers.sources import Source
 from ingest.readers.walk import roots_of
 from ingest.stores import Scope
 from ingest.stores.hub import Hub
-from ingest.stores.memory import Held, MemoryStore
+from ingest.stores.memory import MemoryStore
 from ingest.watch import sample
 from ingest.watch.changes import Change, Watcher
 from ingest.watch.diff import differences
 from ingest.watch.report import Example, Report
 
 SAMPLE_SIZE, _EXAMPLES = 1000, 3
-_Documents = dict[tuple[str, str], Held]
+
+
+class _Placed(Struct):
+    document: Document
+    place: int
+
+
+_Documents = dict[tuple[str, str], _Placed]
 
 
 class Preview:
@@ -98,7 +105,7 @@ class Preview:
             with contextlib.closing(History(hub)) as history:
                 run_task(Session(job, hub, history, Observer(), Counts()), stage, pool, self._sample)
                 found = ((name, document) for name in hub.databases() for document in hub.read(name).documents(Scope()))
-                return {(name, d.uri): Held(d, "", 0) for name, d in found}, list(history.rejects(job.key))
+                return {(name, d.uri): _Placed(d, 0) for name, d in found}, list(history.rejects(job.key))
 
     def _settle(self, stage: Stage, outcomes: list[Outcome]) -> tuple[_Documents, list[Reject]]:
         """Repeated URIs are judged as an import would judge them."""
@@ -115,7 +122,8 @@ class Preview:
         documents: _Documents = {}
         for name, store in stores.items():
             store.settle(verdict.withdrawn[name])
-            documents |= {(name, u): h for u, h in store.held.items() if DELETED not in h.document.context.collections}
+            kept = (held for held in store.held.values() if DELETED not in held.shared.context.collections)
+            documents |= {(name, held.uri): _Placed(held.document, held.place) for held in kept}
         rejects = {reject.place: reject for reject in [*(r for o in outcomes for r in o.rejects), *verdict.rejects]}
         return documents, [reject for _, reject in sorted(rejects.items())]
 

@@ -91,16 +91,20 @@ def history(folder, inputs):
 
 def writer(folder, _):
     """The store alone, fed from memory: what no number of workers can beat."""
-    from ingest.model import Batch, Delivery
-    from ingest.stores.sqlite import SqliteStore
+    from ingest.delivery import delivery_of
+    from ingest.model import Batch
+    from ingest.stores.sqlite.writing import SqliteStore
 
     rows, deliveries = data.rows(1_000_000), []
     while chunk := list(islice(rows, 8000)):
         batch = Batch(
-            "json", [f"/orders/{row['id']}.json" for row in chunk], list(map(json.dumps, chunk)), range(len(chunk))
+            "json",
+            [f"/orders/{row['id']}.json" for row in chunk],
+            [json.dumps(row).encode() for row in chunk],
+            range(len(chunk)),
         )
-        deliveries.append(Delivery(batch, "job", "stage", None, {}, batch.places))
-    started, store = time.perf_counter(), SqliteStore(str(folder / "alone.sqlite"))
+        deliveries.append(delivery_of(batch, "job", "stage", None, {}, batch.places))
+    started, store = time.perf_counter(), SqliteStore(str(folder / "alone.sqlite"), str(folder))
     for delivery in deliveries:
         store.add(delivery)
     store.settle(list(store.contests()))

@@ -171,7 +171,7 @@ def as_batches(selected: list[str], decisions: dict[str, Any]) -> Iterator[Batch
     context = Context()
     for start in range(0, len(selected), 1000):
         uris = selected[start : start + 1000]
-        bodies = [jsontext.encode(decisions[uri]) if uri in decisions else "{}" for uri in uris]
+        bodies = [jsontext.encode_bytes(decisions[uri]) if uri in decisions else b"{}" for uri in uris]
         yield Batch("json", uris, bodies, range(len(uris)), context, shape="encoded")
 
 
@@ -187,7 +187,7 @@ def make(step: Step, setting: Setting) -> CustomStep:
         single: list[str] = []
         details: dict[str, Any] = {}
         for content in contents:
-            decision = content.value if content._body != "{}" else {}
+            decision = content.value if content._body != b"{}" else {}
             if "error" in decision:
                 raise BadRecord(decision["error"], "correct the document or the rule")
             details |= decision.get("actions", {})

@@ -1,0 +1,1 @@
+"""The SQLite store: its tables, and how they are read and written."""

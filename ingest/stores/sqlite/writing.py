@@ -1,0 +1,221 @@
+"""Writes a SQLite database.
+
+Packs are appended as they arrive. Their URIs enter the index once a commit, sorted, which is what keeps random keys
+fast. All that a batch shares is stored once.
+"""
+
+import sqlite3
+from array import array
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate
+
+from msgspec import structs
+
+from ingest.delivery import Delivery, Pack, integers
+from ingest.stores import Claim, Scope
+from ingest.stores.connection import Checkpoints, connect
+from ingest.stores.sqlite.draft import Draft, is_new
+from ingest.stores.sqlite.layout import INSERT_PACK, PACK_OF, SCHEMA, migrate
+from ingest.stores.sqlite.reading import AMONG, DOCUMENT, PACK, SqliteReader, as_json
+
+_PAGE_SIZE = 32768
+
+
+class SqliteStore(SqliteReader):
+    seconds_per_document = 3e-7
+
+    def __init__(self, path: str, scratch: str | None = None, schema: str = SCHEMA) -> None:
+        """With `scratch`, a folder on the same disk, a new database starts as a draft."""
+        self._path, self._schema = path, schema
+        self._draft = Draft(path, scratch, schema, _PAGE_SIZE) if scratch and is_new(path) else None
+        self._open()
+        self._checkpoints = Checkpoints(path)
+        self._stage = ""
+        self._first: int | None = None
+        self._next = 0
+        self._clashes = array("q")
+        self._own: set[int] = set()
+
+    def _open(self) -> None:
+        self._attach(self._draft.db if self._draft else connect(self._path, self._schema, _PAGE_SIZE))
+        migrate(self.db)
+        # The sorter hands each cache-full to a thread, so a small cache is what puts a second core to work.
+        self.db.executescript("PRAGMA cache_size=-8000; PRAGMA threads=2; PRAGMA wal_autocheckpoint=0")
+        self.db.create_function("clash", 2, self._clash)
+
+    def _drop_draft(self) -> None:
+        if draft := self._draft:
+            self._draft = None
+            draft.discard()
+            self._open()
+
+    def _begin(self) -> None:
+        if not self.db.in_transaction:
+            if not is_new(self._path):
+                # Another writer had its turn first.
+                self._drop_draft()
+            self.db.execute("BEGIN IMMEDIATE")
+
+    def add(self, delivery: Delivery) -> int:
+        if self._first is None:
+            self._checkpoints.wait_if_long()
+            self._begin()
+            self._shared.cache_clear()
+            last = self.db.execute("SELECT last FROM batches ORDER BY id DESC LIMIT 1").fetchone()
+            self._first = self._next = last[0] + 1 if last else 1
+            self._stage = delivery.stage
+        db, batch, context = self.db, delivery.frame, delivery.frame.context
+        first, count = self._next, len(delivery)
+        self._next += count
+        # A batch is numbered after its first document, so a number is never used again for other contents.
+        db.execute(
+            "INSERT INTO batches VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *(first, first + count - 1, count, delivery.stage, batch.format, batch.head, batch.tail),
+                *map(as_json, (context.collections, context.metadata, context.permissions)),
+                *(
+                    context.quality,
+                    context.properties,
+                    delivery.job,
+                    delivery.step,
+                    as_json(delivery.files),
+                    batch.shape,
+                ),
+            ),
+        )
+        db.executemany("INSERT OR IGNORE INTO memberships VALUES (?, ?)", [(c, first) for c in context.collections])
+        numbers = accumulate(map(len, delivery.packs), initial=first)
+        db.executemany(INSERT_PACK, [(n, first, len(p), *structs.astuple(p)) for n, p in zip(numbers, delivery.packs)])
+        return first
+
+    def _clash(self, holder: int, claimant: int) -> int:
+        self._clashes.append(holder)
+        self._clashes.append(claimant)
+        return claimant
+
+    def _chains(self) -> Iterator[list[int]]:
+        """For each URI that more than one document has had, their numbers, oldest first."""
+        chain: list[int] = []
+        pairs = iter(self._clashes)
+        for holder, claimant in zip(pairs, pairs):
+            if chain and chain[-1] == holder:
+                chain.append(claimant)
+                continue
+            if chain:
+                yield chain
+            chain = [holder, claimant]
+        if chain:
+            yield chain
+
+    def contests(self) -> Iterator[tuple[str, list[Claim]]]:
+        if (first := self._first) is None:
+            return
+        if self._draft:
+            self._draft.start_flush()
+        self.db.execute(
+            "INSERT INTO uris SELECT j.atom, p.id + j.key FROM packs p, json_each(p.uris) j"
+            " WHERE p.id >= ? ORDER BY 1, 2 ON CONFLICT(uri) DO UPDATE SET id = clash(id, excluded.id)",
+            [first],
+        )
+        if not self._clashes:
+            return
+        stage_start = self.db.execute("SELECT min(id) FROM batches WHERE stage = ?", [self._stage]).fetchone()[0]
+        if max(self._clashes[0::2]) < stage_start:
+            return
+        for chain in self._chains():
+            if len(chain) == 2 and chain[0] < stage_start:
+                continue
+            claims, uri = [], ""
+            for number, uri, batch, place, line, body in self._numbered("{number}, {uri}, " + DOCUMENT, chain):
+                if self._shared(batch).stage == self._stage:
+                    self._own.add(number)
+                    document = self._document(batch, uri, body, place + line)
+                    where = integers(place)[0], document.origin.file, document.origin.line
+                    claims.append(Claim(number if number >= first else None, *where, hash(document.content)))
+            if len(claims) > 1:
+                yield uri, claims
+
+    def settle(self, withdrawn: Collection[int]) -> int:
+        if (first := self._first) is None:
+            return 0
+        replaced, doomed, restored = 0, array("q", withdrawn), []
+        if not withdrawn and not self._own:
+            doomed = self._clashes[0::2]
+            replaced = len(doomed)
+        else:
+            for chain in self._chains():
+                left = [number for number in chain if number not in withdrawn]
+                doomed.extend(left[:-1])
+                replaced += len(left) > 1 and left[0] < first and left[0] not in self._own
+                if left and left[-1] != chain[-1]:
+                    restored.append(left[-1])
+        self._unindex(withdrawn)
+        self._numbered("{uri}, {number}", restored, "INSERT OR REPLACE INTO uris {}")
+        self.db.execute("UPDATE totals SET documents = documents + ?", [self._next - first])
+        self._delete(doomed)
+        self._first, self._clashes, self._own = None, array("q"), set()
+        return replaced
+
+    def _numbered(self, columns: str, numbers: Iterable[int], statement: str = "{}") -> sqlite3.Cursor:
+        """Selects from the documents with these numbers, as a part of the statement."""
+        slot = "n.value - p.id"
+        columns = columns.format(number="n.value", slot=slot, uri=f"json_extract(p.uris, '$[' || ({slot}) || ']')")
+        select = f"SELECT {columns} FROM json_each(?) n CROSS JOIN packs p ON {PACK_OF.format(number='n.value')}"
+        return self.db.execute(statement.format(select), [as_json(sorted(numbers))])
+
+    def _unindex(self, numbers: Iterable[int]) -> None:
+        self._numbered("{uri}, {number}", numbers, "DELETE FROM uris WHERE (uri, id) IN ({})")
+
+    def _by_pack(self, numbers: Iterable[int]) -> Iterator[tuple[int, int, int, list[int]]]:
+        """The id, batch and live count of each pack that holds some of the documents, and their numbers."""
+        ordered, start = sorted(numbers), 0
+        statement = f"SELECT id, batch, live, length(places) / 8 FROM packs p WHERE {PACK_OF.format(number='?')}"
+        while start < len(ordered):
+            id, batch, live, slots = self.db.execute(statement, [ordered[start]]).fetchone()
+            stop = bisect_left(ordered, id + slots, start + 1)
+            yield id, batch, live, ordered[start:stop]
+            start = stop
+
+    def _pack(self, id: int) -> Pack:
+        return Pack(*self.db.execute(f"SELECT {PACK} FROM packs p WHERE id = ?", [id]).fetchone())
+
+    def _delete(self, numbers: Sequence[int]) -> None:
+        db, losses = self.db, Counter[int]()
+        db.execute("UPDATE totals SET documents = documents - ?", [len(numbers)])
+        for id, batch, live, own in self._by_pack(numbers):
+            losses[batch] += len(own)
+            rest = self._pack(id).without({number - id for number in own}) if live > len(own) else None
+            db.execute("DELETE FROM packs WHERE id = ?", [id])
+            if rest:
+                db.execute(INSERT_PACK, (id, batch, live - len(own), *structs.astuple(rest)))
+        db.executemany("UPDATE batches SET live = live - ?2 WHERE id = ?1", losses.items())
+        emptied, among = f"batches.id {AMONG} AND live = 0", [as_json(list(losses))]
+        db.execute(
+            "DELETE FROM memberships WHERE (collection, batch) IN"
+            f" (SELECT value, batches.id FROM batches, json_each(collections) WHERE {emptied})",
+            among,
+        )
+        # The newest batch stays, even if empty, to keep the highest number in use.
+        db.execute(f"DELETE FROM batches WHERE {emptied} AND id < (SELECT max(id) FROM batches)", among)
+
+    def remove(self, scope: Scope) -> int:
+        self._begin()
+        numbers = [number for (number,) in self._select("{number}", scope, "{}")]
+        self._unindex(numbers)
+        self._delete(numbers)
+        return len(numbers)
+
+    def commit(self) -> None:
+        self._begin()
+        self.db.commit()
+        if self._draft:
+            self._draft.publish()
+            self._drop_draft()
+        self._checkpoints.after_commit()
+
+    def close(self) -> None:
+        self._checkpoints.wait()
+        self._drop_draft()
+        self.db.close()
