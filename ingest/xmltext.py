@@ -43,16 +43,17 @@ def parse(data: bytes) -> Element:
         raise BadRecord(f"invalid XML: {cause}", fix, line=(error.lineno or 1) + skipped) from None
 
 
-def serialize_inner(element: Element) -> str:
-    return etree.tostring(element, encoding=str, with_tail=False)
+def serialize_bytes(element: Element) -> bytes:
+    """The element alone."""
+    return etree.tostring(element, encoding="utf-8", with_tail=False)
 
 
 def serialize(element: Element) -> str:
     """The element; for a root, with the comments and processing instructions around it."""
     nodes = [element]
-    if element.getparent() is None:
+    if element.getparent() is None and not (element.getprevious() is element.getnext() is None):
         nodes = [*reversed(list(element.itersiblings(preceding=True))), element, *element.itersiblings()]
-    return "".join(map(serialize_inner, nodes))
+    return b"".join(map(serialize_bytes, nodes)).decode()
 
 
 def local_name(name: Any) -> str:

@@ -40,7 +40,7 @@ def command(job_id: str | None, **values: Any) -> None:
             write_json({"deleted": count}) if values["as_json"] else show(f"Deleted {plural(count, 'job')}.")
         elif values["as_json"]:
             for job in jobs:
-                notes = [{"file": file, "notes": notes} for file, notes in history.notes(job)]
+                notes = [{"file": file, "notes": notes} for file, notes in history.sources.notes(job.key)]
                 write_json(response(job, history) | structs.asdict(job.counts) | {"detected": notes})
         elif job_id:
             _show_job(next(jobs), history)
@@ -76,7 +76,7 @@ def _show_job(job: Job, history: History) -> None:
         show_steps(steps)
         for message in (message for step in steps.values() for message in step["stepOutput"]):
             show(message)
-    for file, notes in history.notes(job):
+    for file, notes in history.sources.notes(job.key):
         show(f"{file}: {'; '.join(notes)}")
     if not job.complete:
         say("The job has not reached its end. Unless it is still running, `ingest resume` goes on with it.")

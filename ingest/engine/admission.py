@@ -7,7 +7,8 @@ from msgspec import structs
 from ingest.engine.stage import Stage
 from ingest.engine.writer import Session
 from ingest.errors import BadFile
-from ingest.jobs.history import History, Progress, Version
+from ingest.jobs.history import History, Version
+from ingest.jobs.sources import Progress
 from ingest.model import place_of, record_of
 from ingest.readers.pieces import Piece, digest_of
 from ingest.readers.records import Findings
@@ -68,7 +69,7 @@ class Admission:
 
     def _last_load(self, source: Source) -> tuple[int, int, Progress] | None:
         """The last load into these databases, if it read the whole file and was made the same way."""
-        for key, number, progress in self._history.loads_of(source.file):
+        for key, number, progress in self._history.sources.loads_of(source.file):
             last = self._job_at(key)
             if last.token != self._job.token and progress.digest and self._databases.intersection(last.databases):
                 same = progress.complete and last.fingerprint == self._job.fingerprint

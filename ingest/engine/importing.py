@@ -64,7 +64,7 @@ def run_import(request: Request, hub: Hub, observer: Observer, trial_for: Hub | 
                 sources = [copying.snapshot(request.selection, session, stage)]
             with session.history.transaction():
                 session.history.save(job)
-                total = session.history.add_sources(job, sources)[2]
+                total = session.history.sources.add(job.key, sources)[2]
             _load_rest(session, stage, pool, total, trial_for)
     return Summary(job, job.counts)
 
@@ -102,7 +102,7 @@ def resume_import(job: Job, hub: Hub, observer: Observer) -> Summary:
 def _load_rest(session: Session, stage: Stage, pool: Pool, total: int, trial_for: Hub | None = None) -> None:
     job = session.job
     session.observer.begin("import", total)
-    sources = (source for source, _ in session.history.sources(job, source_of(job.done)) if source.step is None)
+    sources = (source for source, _ in session.history.sources.of(job.key, source_of(job.done)) if source.step is None)
     limit = None if job.request.limit is None else job.request.limit - job.counts.read
     admission = Admission(session, stage, trial_for if trial_for and trial_for.exists else None)
     load(session, stage, pool, admission, tasks.items(sources, stage.reading, admission, job.done, limit))

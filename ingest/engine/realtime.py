@@ -153,7 +153,7 @@ def run_task(session: Session, stage: Stage, pool: Pool, pieces: list[Piece]) ->
     follows = stage.followers and not job.halted
     with history.transaction():
         history.save(job)
-        history.add_sources(job, {piece.source.number: piece.source for piece in pieces}.values())
+        history.sources.add(job.key, {piece.source.number: piece.source for piece in pieces}.values())
         writer.commit()
         if not follows:
             finish()

@@ -14,7 +14,7 @@ from ingest.readers.pieces import digest_of
 def check_sources(job: Job, stage: Stage, history: History, observer: Observer) -> int:
     """Refuse to join two versions of a file. Gives the size of what is left."""
     total = 0
-    for source, progress in history.sources(job):
+    for source, progress in history.sources.of(job.key):
         if source.stored or source.step not in (None, *(step.number for step in stage.steps)):
             continue
         left = (source.number, LAST_RECORD) > (source_of(job.done), record_of(job.done))

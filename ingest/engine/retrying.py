@@ -16,8 +16,8 @@ from ingest.engine.repeats import is_repeat
 from ingest.engine.session import Summary, load, sitting, workers_for
 from ingest.engine.stage import Stage, fingerprint, import_stage
 from ingest.engine.writer import Session
-from ingest.jobs.history import Progress
 from ingest.jobs.job import Counts, Job, Selection
+from ingest.jobs.sources import Progress
 from ingest.model import LAST_RECORD, Reject, record_of, source_of
 from ingest.project.flows import Step
 from ingest.readers import stored
@@ -41,7 +41,7 @@ def retry_import(job: Job, hub: Hub, observer: Observer, reread: bool) -> Summar
         pool.check(stage)
         with sitting(job, hub, observer, pool, retrying=True) as session:
             rejected = session.history.rejected_sources(job)
-            own = [number for number in rejected if session.history.source(job, number)[0].step is None]
+            own = [number for number in rejected if session.history.sources.get(job.key, number)[0].step is None]
             if job.request.selection:
                 _retry_copy(session, stage, pool, job.request.selection)
             else:
@@ -54,7 +54,7 @@ def retry_import(job: Job, hub: Hub, observer: Observer, reread: bool) -> Summar
 
 
 def retry_files(session: Session, stage: Stage, pool: Pool, numbers: list[int], reread: bool) -> None:
-    sources = [session.history.source(session.job, number) for number in numbers]
+    sources = [session.history.sources.get(session.job.key, number) for number in numbers]
     session.observer.begin("retry", sum(source.size for source, _ in sources))
     admission = Admission(session, stage)
 
@@ -176,5 +176,7 @@ def rejected_items(session: Session, source: Source, database: Readable, step: S
 
 def _retry_copy(session: Session, stage: Stage, pool: Pool, origin: Selection) -> None:
     with Hub(origin.hub) as hub:
-        found = rejected_items(session, session.history.source(session.job, 1)[0], readable(hub, origin.database), None)
+        found = rejected_items(
+            session, session.history.sources.get(session.job.key, 1)[0], readable(hub, origin.database), None
+        )
         load(session, stage, pool, Admission(session, stage), found)

@@ -114,13 +114,13 @@ def _run_step(session: Session, stage: Stage, pool: Pool) -> None:
             selection.files(session, stage) if step.type == "ingestion" else [selection.snapshot(session, stage, pool)]
         )
         with history.transaction():
-            tally.started, (first, last, tally.size) = started, history.add_sources(job, found)
+            tally.started, (first, last, tally.size) = started, history.sources.add(job.key, found)
             tally.sources.append((first, last))
             history.save(job)
         if first > last:
             session.observer.note(None, f"step {step.name}: its inputFilePath has no files to read")
     first, last = tally.sources[-1]
-    sources = (source for source, _ in history.sources(job, max(first, source_of(job.done)), last))
+    sources = (source for source, _ in history.sources.of(job.key, max(first, source_of(job.done)), last))
     _load(session, stage, pool, sources, tally.size, job.done)
     with history.transaction():
         tally.ended = now()
@@ -143,7 +143,7 @@ def retry_run(job: Job, hub: Hub, observer: Observer, reread: bool) -> Summary:
     with _ready(job, stages) as pool, sitting(job, hub, observer, pool, retrying=True) as session:
         history, session.written = session.history, {}
         done: set[str | None] = set()
-        rejected = [history.source(job, number)[0] for number in history.rejected_sources(job)]
+        rejected = [history.sources.get(job.key, number)[0] for number in history.rejected_sources(job)]
         for index, stage in enumerate(stages):
             step, stage.max_errors = stage.steps[0], None
             if step.sees_all and job.complete and (session.written or any(s.step not in done for s in rejected)):
@@ -163,7 +163,7 @@ def retry_run(job: Job, hub: Hub, observer: Observer, reread: bool) -> Summary:
             if fresh and (tally := job.tally(step.number)).ended:
                 source = selection.snapshot(session, stage, pool, fresh)
                 with history.transaction():
-                    source.number = history.add_sources(job, [source])[0]
+                    source.number = history.sources.add(job.key, [source])[0]
                     tally.sources.append((source.number, source.number))
                     history.save(job)
                 _load(

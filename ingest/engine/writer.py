@@ -16,8 +16,9 @@ from ingest.engine.parcels import Parcel
 from ingest.engine.repeats import Added, Verdict, as_added, judge
 from ingest.engine.stage import Stage
 from ingest.engine.worker import Outcome, Task, describe, read_task
-from ingest.jobs.history import History, Progress, Version
+from ingest.jobs.history import History, Version
 from ingest.jobs.job import Counts, Job, masked
+from ingest.jobs.sources import Progress
 from ingest.model import DELETED, LAST_RECORD, Reject, place_of, record_of, source_of
 from ingest.stores import Scope, Store
 from ingest.stores.hub import Hub
@@ -130,8 +131,8 @@ class Writer:
             saved.ahead = job.ahead if self._session.retrying else (through, counts.replaced)
             history.save(saved)
             # Whole documents are simply written again, but resume must know which version of a file was numbered.
-            history.save_progress(
-                job, {n: structs.replace(p, complete=False) for n, p in progress.items() if p.numbered}
+            history.sources.save_progress(
+                job.key, {n: structs.replace(p, complete=False) for n, p in progress.items() if p.numbered}
             )
             self._save_versions()
         for store in self._stores.values():
@@ -189,12 +190,14 @@ class Writer:
     def _progress(self, cutoff: int) -> dict[int, Progress]:
         job, history = self._session.job, self._session.history
         found: dict[int, Progress] = {}
+        reached, whole = source_of(cutoff), source_of(cutoff + 1)
         for _, outcome in self._window:
             for mark in outcome.marks:
-                if place_of(mark.source, 0) <= cutoff:
+                found |= {n: Progress(text, 1, n < whole) for n, text in mark.bundled.items() if n <= reached}
+                if mark.source <= reached:
                     earlier = found.get(mark.source)
                     if not earlier and (mark.source == source_of(self._done) or self._session.retrying):
-                        earlier = history.source(job, mark.source)[1]
+                        earlier = history.sources.get(job.key, mark.source)[1]
                     item = found[mark.source] = mark.progress
                     item.complete &= mark.through <= cutoff
                     item.anchor = item.anchor or (earlier.anchor if earlier else "")
@@ -239,7 +242,7 @@ class Writer:
             history.count_edit(database, job.request.plan or ("" if counts.replaced else "-"))
         history.add_rejects(job, rejects)
         record_steps(job, history, self._stage, [outcome for _, outcome in self._window], rejects, through)
-        history.save_progress(job, progress)
+        history.sources.save_progress(job.key, progress)
         history.save(job)
 
     def _report(self, rejects: list[Reject], progress: dict[int, Progress]) -> None:

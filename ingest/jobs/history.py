@@ -12,17 +12,15 @@ from ingest import jsontext
 from ingest.errors import UsageError
 from ingest.jobs import trail
 from ingest.jobs.job import Job, masked, now
+from ingest.jobs.sources import TABLES, Sources
 from ingest.model import LAST_RECORD, Reject, place_of
-from ingest.readers.sources import Source, printable
-from ingest.stores.connection import connect
+from ingest.stores.connection import connect, migrate
 from ingest.stores.hub import Hub
 
-_SCHEMA = """
+_SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS jobs(key INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, job TEXT);
 CREATE INDEX IF NOT EXISTS jobs_by_id ON jobs(id);
-CREATE TABLE IF NOT EXISTS sources(
-    job INTEGER, number INTEGER, file TEXT, source BLOB, progress TEXT, PRIMARY KEY(job, number)) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS sources_by_file ON sources(file);
+{";".join(TABLES)};
 CREATE TABLE IF NOT EXISTS rejects(
     job INTEGER, place INTEGER, reason TEXT, fix TEXT, file TEXT, line INTEGER, uri TEXT, step TEXT, raw BLOB,
     trace TEXT, onward INTEGER, neighbours TEXT, PRIMARY KEY(job, place));
@@ -39,22 +37,6 @@ CREATE TABLE IF NOT EXISTS versions(
     name TEXT, database TEXT, prefix TEXT, digest TEXT, PRIMARY KEY(name, database, prefix)) WITHOUT ROWID
 """
 _decode_job = msgspec.json.Decoder(Job, float_hook=jsontext.number).decode
-_decode_source = msgspec.msgpack.Decoder(tuple[bytes, Source]).decode
-
-
-class Progress(Struct, omit_defaults=True):
-    """How far a job has read a source."""
-
-    digest: str = ""
-    records: int = 0
-    complete: bool = False
-    numbered: bool = False
-    unread: bool = False
-    """It was skipped as unchanged."""
-    notes: list[str] = []
-    header: bytes | None = None
-    anchor: str = ""
-    """The last sound record, as the neighbour of a reject for the rest of the file."""
 
 
 class Version(Struct, frozen=True):
@@ -76,13 +58,12 @@ class Trail(Struct):
     legs: list[trail.Leg]
 
 
-def _progress(text: str | None) -> Progress | None:
-    return msgspec.json.decode(text, type=Progress) if text else None
-
-
 class History:
     def __init__(self, hub: Hub) -> None:
+        hub.mark_upgraded()
         self.db = connect(os.path.join(hub.path, "jobs.sqlite"), _SCHEMA, page_size=8192)
+        self.sources = Sources(self.db)
+        migrate(self.db, "sources", self.sources.migrate)
 
     def close(self) -> None:
         self.db.close()
@@ -129,51 +110,6 @@ class History:
             )
             raise UsageError(cause, "`ingest jobs` lists them" if id else "run the import again")
         return self.saved(keys[0][0])
-
-    def add_sources(self, job: Job, sources: Iterable[Source]) -> tuple[int, int, int]:
-        """Gives their first and last numbers, and their total size."""
-        (last,) = self.db.execute("SELECT coalesce(max(number), 0) FROM sources WHERE job = ?", [job.key]).fetchone()
-        total = 0
-
-        def rows() -> Iterator[tuple[int, int, str, bytes]]:
-            nonlocal total
-            for number, source in enumerate(sources, last + 1):
-                total += source.size
-                # A path need not be valid text.
-                packed = os.fsencode(source.path), structs.replace(source, path="", number=number)
-                yield job.key, number, source.file, msgspec.msgpack.encode(packed)
-
-        count = self.db.executemany("INSERT INTO sources VALUES (?, ?, ?, ?, NULL)", rows()).rowcount
-        return last + 1, last + max(count, 0), total
-
-    def sources(self, job: Job, first: int = 0, last: int = LAST_RECORD) -> Iterator[tuple[Source, Progress | None]]:
-        """Read in pages, so that the history can be written meanwhile."""
-        page = (
-            "SELECT source, progress FROM sources WHERE job = ? AND number BETWEEN ? AND ? ORDER BY number LIMIT 1000"
-        )
-        while rows := self.db.execute(page, [job.key, first, last]).fetchall():
-            for packed, progress in rows:
-                path, source = _decode_source(packed)
-                source.path, first = os.fsdecode(path), source.number + 1
-                yield source, _progress(progress)
-
-    def source(self, job: Job, number: int) -> tuple[Source, Progress | None]:
-        return next(self.sources(job, number, number))
-
-    def save_progress(self, job: Job, progress: dict[int, Progress]) -> None:
-        rows = [(msgspec.json.encode(item).decode(), job.key, number) for number, item in progress.items()]
-        self.db.executemany("UPDATE sources SET progress = ? WHERE job = ? AND number = ?", rows)
-
-    def notes(self, job: Job) -> Iterator[tuple[str, list[str]]]:
-        rows = self.db.execute(
-            """SELECT file, progress FROM sources WHERE job = ? AND instr(progress, '"notes"')""", [job.key]
-        )
-        return ((file, progress.notes) for file, text in rows if (progress := _progress(text)))
-
-    def loads_of(self, file: str) -> Iterator[tuple[int, int, Progress]]:
-        """The job key, source number and progress of each time the file was read, newest first."""
-        rows = self.db.execute("SELECT job, number, progress FROM sources WHERE file = ? ORDER BY job DESC", [file])
-        return ((key, number, progress) for key, number, text in rows.fetchall() if (progress := _progress(text)))
 
     def add_rejects(self, job: Job, rejects: Iterable[Reject]) -> None:
         rows = [(job.key, *structs.astuple(reject)) for reject in rejects]
@@ -230,8 +166,9 @@ class History:
         limit = (datetime.datetime.now(datetime.UTC) - datetime.timedelta(min(days or 0, 100_000))).isoformat()
         with hub.locked(), self.transaction():
             old = [job for job in list(self.jobs())[keep:] if job.started < limit]
+            self.sources.remove([job.key for job in old])
             for job in old:
-                for table in ("sources", "rejects", "trails"):
+                for table in ("rejects", "trails"):
                     self.db.execute(f"DELETE FROM {table} WHERE job = ?", [job.key])
                 self.db.execute("DELETE FROM jobs WHERE key = ?", [job.key])
                 hub.discard_snapshots(job.token)
@@ -245,11 +182,6 @@ class History:
 
     def edits(self) -> list[tuple[str, str, int]]:
         return self.db.execute("SELECT * FROM edits ORDER BY 1, 2").fetchall()
-
-    def loads_under(self, file: str) -> list[tuple[int, str]]:
-        """The job key and name of this file, or of each one inside this folder or archive."""
-        statement = "SELECT job, file FROM sources WHERE file = ?1 OR (file > ?1 || '/' AND file < ?1 || '0')"
-        return self.db.execute(statement, [printable(file)]).fetchall()
 
     def has_versions(self) -> bool:
         return bool(self.db.execute("SELECT 1 FROM versions").fetchone())

@@ -62,7 +62,7 @@ def save(job: Job, history: History, target: str) -> tuple[dict[str, int], int]:
         raise UsageError(f"{target} exists already", "choose a new name")
     written: dict[str, int] = {}
     for number in numbers:
-        source, progress = history.source(job, number)
+        source, progress = history.sources.get(job.key, number)
         format = source.format(job.request.reading)
         name = split_codecs(os.path.basename(source.name))[0] + ".jsonl" * (format == "parquet")
         name = re.sub(r'[<>:"|?*\\]', "_", name)

@@ -31,7 +31,7 @@ class Tracer:
     def __init__(self, hub: Hub, history: History) -> None:
         self._hub, self._history = hub, history
         self._job_at = functools.lru_cache(maxsize=64)(history.saved)
-        self._file_at = functools.lru_cache(maxsize=1024)(lambda key, n: history.source(self._job_at(key), n)[0].file)
+        self._file_at = functools.lru_cache(maxsize=1024)(lambda key, n: history.sources.get(key, n)[0].file)
 
     def _events(self, trail: Trail, wanted: set[str] | None = None) -> Iterator[Event]:
         """With `wanted`, from the last step back, so that the set may grow on the way."""
@@ -76,7 +76,7 @@ class Tracer:
         return self._with_origins(events[::-1], Scope(uris=sorted(wanted)))
 
     def of_file(self, file: str) -> list[Event]:
-        if not (loads := self._history.loads_under(file)):
+        if not (loads := self._history.sources.loads_under(file)):
             return []
         files = {name for _, name in loads}
         direct = self._with_origins([], Scope(files=sorted(files)))

@@ -8,7 +8,7 @@ import msgspec
 from ingest import jsontext
 from ingest.errors import BadFile, BadRecord
 from ingest.readers.feed import Feed, count_lines
-from ingest.readers.jsonrecords import json_records
+from ingest.readers.jsonrecords import PADDING, json_records
 from ingest.readers.options import Reading
 from ingest.readers.records import Cut, Findings, Records, pointer_tokens
 from ingest.readers.sources import Source
@@ -31,7 +31,7 @@ def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRec
                 f"--record {pointer} is not an array here", "point it at the array of records", line=feed.line
             )
         line = feed.line
-        if not (data := feed.rest().rstrip(b" \t\r\n\x1a")):
+        if not (data := feed.rest().rstrip(PADDING)):
             raise BadFile("the file is empty", "remove it, or get a complete copy")
         if feed.reading.record and f'"{feed.reading.record}"'.encode() in data:
             findings.notes.append(f"loaded as one document; for records in JSON, write --record /{feed.reading.record}")
@@ -192,6 +192,10 @@ def _malformed(beginning: bytes) -> bool:
     except BadRecord as error:
         return error.line is not None
     return False
+
+
+def read_files(files: list[bytes], reading: Reading) -> Records:
+    return json_records([data.rstrip(PADDING) for data in files], [1] * len(files), reading)
 
 
 def read(cut: Cut, reading: Reading) -> Records:

@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from ingest.errors import BadFile, BadRecord
 from ingest.readers.feed import Feed
-from ingest.readers.jsonrecords import field, json_records
+from ingest.readers.jsonrecords import PADDING, field, json_records
 from ingest.readers.options import Reading
 from ingest.readers.records import Cut, Findings, Records
 from ingest.readers.sources import Source
 
-# Joined files have a byte-order mark in the middle, and old Windows tools end a file with Ctrl-Z.
-_PADDING = b" \t\r\n\x1a"
+# Joined files have a byte-order mark in the middle.
 _BOM = b"\xef\xbb\xbf"
 _LONE_CR = re.compile(rb"\r(?!\n)")
 
@@ -47,7 +46,7 @@ def _texts(data: bytes) -> list[bytes]:
     if b"\xef" in data and _BOM in data:
         lines = [line.removeprefix(_BOM) for line in lines]
     if b"\x1a" in data or b"\v" in data or b"\f" in data:
-        return [line.strip(_PADDING) for line in lines]
+        return [line.strip(PADDING) for line in lines]
     return list(map(bytes.strip, lines))
 
 

@@ -13,15 +13,17 @@ from ingest.errors import BadRecord
 from ingest.readers.encoding import text_of
 from ingest.readers.options import Reading
 from ingest.readers.records import Records, in_file, pointer_tokens
-from ingest.readers.uris import template_parts
+from ingest.readers.uris import field_names
 
+# Old Windows tools end a file with Ctrl-Z.
+PADDING = b" \t\r\n\x1a"
 _ABSENT = msgspec.Raw(b"null")
 _GROUP = 32
 
 
 def json_records(texts: list[bytes], lines: Sequence[int], reading: Reading) -> Records:
     records = Records("json", texts, lines, texts.__getitem__, lambda name: field(records.bodies, name))
-    for name in template_parts(reading.uri)[1:2] if reading.uri else ():
+    for name in field_names(reading)[:1] if reading.uri else ():
         with contextlib.suppress(ValueError, RecursionError, BadRecord):
             # Taking a member out checks the whole text, so one pass does for both.
             decode = _member(_tokens(name)[0])

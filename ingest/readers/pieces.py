@@ -21,7 +21,7 @@ from ingest.readers.options import MEGABYTE, Reading
 from ingest.readers.records import Cut, Findings, Reader, Records
 from ingest.readers.sources import Source, blocks, content
 from ingest.readers.survey import Survey, survey
-from ingest.readers.uris import bad_uris, make_uris, rewritten
+from ingest.readers.uris import bad_uris, file_uris, record_uris, rewritten
 
 _TEXT_FORMATS = ("csv", "jsonl", "json", "xml")
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15", b"%PDF-", b"\xfd7zXZ", b"(\xb5/\xfd")
@@ -184,6 +184,10 @@ class Parsed(Struct):
     rejects: list[Reject]
     records: Records | None = None
 
+    @property
+    def through(self) -> int:
+        return self.piece.through
+
     def describe(self, reject: Reject) -> None:
         """Add where the record stands and what it says."""
         reject.file = self.piece.source.file or None
@@ -231,7 +235,10 @@ def parse(piece: Piece, reading: Reading) -> Parsed:
     if records.format == "xml" and reading.mlcp and (namespace := reading.mlcp.namespace):
         records.bodies = [with_namespace(body.decode(), namespace).encode() for body in records.bodies]
     try:
-        uris = make_uris(records, None if piece.cut.whole else piece.numbers, piece.source, reading)
+        if piece.cut.whole:
+            uris = file_uris(records, [piece.source], reading)
+        else:
+            uris = record_uris(records, piece.numbers, piece.source, reading)
     except BadRecord as lack:
         uris = [""] * piece.cut.count
         records.errors = dict.fromkeys(range(len(uris)), lack) | records.errors

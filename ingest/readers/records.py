@@ -55,6 +55,9 @@ class Reader(Protocol):
 
     def read(self, cut: Cut, reading: Reading) -> Records: ...
 
+    def read_files(self, files: list[bytes], reading: Reading) -> Records:
+        """JSON and XML only: each file is one record, from its first line on."""
+
 
 def in_file(error: BadRecord, line: int) -> BadRecord:
     """An error whose line counts from its record's start, with the file's line instead."""

@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": _ZSTD}
+_PACKED = tuple(CODECS)
 FORMATS: dict[str, InputFormat] = {
     ".csv": "csv",
     ".tsv": "csv",
@@ -31,12 +33,15 @@ FORMATS: dict[str, InputFormat] = {
 }
 EXPANSION_FLOOR = 256 * MEGABYTE
 STDIN = "-"
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+_archives: "weakref.WeakSet[zipfile.ZipFile]" = weakref.WeakSet()
 
 Entry = tuple[str, int]
 """An archive entry's name, and which of the entries with that name it is."""
 
 
-class Source(Struct, omit_defaults=True):
+class Source(Struct, omit_defaults=True, gc=False):
     path: str
     name: str
     """What its URIs start with."""
@@ -59,9 +64,10 @@ class Source(Struct, omit_defaults=True):
     @property
     def file(self) -> str:
         """As messages name it."""
-        if self.name == STDIN or self.stored:
+        if self.stored or self.name == STDIN:
             return "" if self.stored else STDIN
-        return printable("/".join([self.path, *(name for name, _ in self.entries)]) if self.entries else self.path)
+        path = "/".join([self.path, *[name for name, _ in self.entries]]) if self.entries else self.path
+        return path if path.isprintable() else printable(path)
 
     @property
     def extension(self) -> str:
@@ -76,7 +82,7 @@ class Source(Struct, omit_defaults=True):
 
     @property
     def compressed(self) -> bool:
-        return bool(self.unpackers)
+        return (self.codecs is not None or self.name.lower().endswith(_PACKED)) and bool(self.unpackers)
 
 
 class Truncated(BadFile):
@@ -92,10 +98,9 @@ def printable(name: str) -> str:
     )
 
 
-@functools.lru_cache(maxsize=16)
 def extension(name: str) -> str:
-    stem, dot, suffix = name.rpartition("/")[2].rpartition(".")
-    return dot + suffix.lower() if stem else ""
+    dot = name.rfind(".")
+    return name[dot:].lower() if dot > name.rfind("/") + 1 else ""
 
 
 def split_codecs(name: str) -> tuple[str, list[str]]:
@@ -129,18 +134,21 @@ def as_bad_file() -> Iterator[None]:
         raise BadFile(f"damaged or unreadable: {error}", "get a sound copy, or unpack it by hand") from None
 
 
+def _open_entry(source: Source, reading: Reading) -> IO[bytes]:
+    archive, entries = open_archive(source.path, source.entries[:-1], source.modified, reading.max_expansion)
+    if (entry := entries.get(source.entries[-1])) is None:
+        raise BadFile("the archive no longer has this entry")
+    if entry.flag_bits & 1:
+        raise BadFile("the entry is encrypted", "unpack the archive with its password first")
+    return archive.open(entry)
+
+
 def blocks(source: Source, reading: Reading) -> Iterator[bytes]:
     """The unpacked bytes."""
     with as_bad_file(), contextlib.ExitStack() as stack:
         stream: IO[bytes]
         if source.entries:
-            archive, entries = open_archive(source.path, source.entries[:-1], source.modified, reading.max_expansion)
-            if source.entries[-1] not in entries:
-                raise BadFile("the archive no longer has this entry")
-            entry = entries[source.entries[-1]]
-            if entry.flag_bits & 1:
-                raise BadFile("the entry is encrypted", "unpack the archive with its password first")
-            stream = stack.enter_context(archive.open(entry))
+            stream = stack.enter_context(_open_entry(source, reading))
         else:
             stream = stack.enter_context(open(source.path, "rb", buffering=0))
         codecs = source.unpackers
@@ -158,13 +166,22 @@ def blocks(source: Source, reading: Reading) -> Iterator[bytes]:
 
 def content(source: Source, reading: Reading) -> list[bytes]:
     """All the blocks of a small source."""
-    if source.entries:
-        return list(blocks(source, reading))
+    # The short way, which counts where there are many files. `blocks` knows what to say if it fails.
     try:
-        with open(source.path, "rb", buffering=0) as file:
-            return [file.readall()]
-    except OSError:
-        return list(blocks(source, reading))
+        if source.entries:
+            with _open_entry(source, reading) as entry:
+                data = entry.read(source.size + 1)
+        else:
+            descriptor = os.open(source.path, _READING)
+            try:
+                data = os.read(descriptor, source.size + 1)
+            finally:
+                os.close(descriptor)
+        if len(data) == source.size:
+            return [data]
+    except Exception:
+        pass
+    return list(blocks(source, reading))
 
 
 def spool(data: Iterable[bytes]) -> IO[bytes]:
@@ -188,6 +205,7 @@ def open_archive(
 
     source = Source(path, entries[-1][0] if entries else path, os.path.getsize(path), modified, entries)
     archive = zipfile.ZipFile(seekable(source, Reading(max_expansion=max_expansion)))
+    _archives.add(archive)
     found, counts = {}, dict[str, int]()
     for info in archive.infolist():
         found[info.filename, counts.setdefault(info.filename, 0)] = info
@@ -195,6 +213,15 @@ def open_archive(
     return archive, found
 
 
+def _reopen_archives() -> None:
+    """A forked worker would share each open archive's read position with its parent."""
+    try:
+        for archive in _archives:
+            # One that was unpacked to a nameless file has a number there.
+            archive.fp = open(archive.filename if isinstance(archive.filename, str) else "", "rb")  # noqa: SIM115
+    except OSError:
+        open_archive.cache_clear()
+
+
 if sys.platform != "win32":
-    # A forked worker would share each open archive's read position with its parent.
-    os.register_at_fork(after_in_child=open_archive.cache_clear)
+    os.register_at_fork(after_in_child=_reopen_archives)

@@ -50,6 +50,14 @@ def template_parts(template: str) -> list[str]:
     return parts
 
 
+def field_names(reading: Reading) -> list[str]:
+    """What the URIs of records are built from."""
+    if reading.uri is not None:
+        return template_parts(reading.uri)[1::2]
+    mlcp = reading.mlcp
+    return [mlcp.uri_id or FIRST_COLUMN] if mlcp and not (mlcp.generate or mlcp.documents) else []
+
+
 @functools.cache
 def replacements(text: str) -> list[tuple[re.Pattern[str], str]]:
     """`regex,'text',...` as MLCP and Data Hub write it, with Java's `$1`."""
@@ -128,19 +136,36 @@ def numbered_stem(source: Source, reading: Reading) -> str:
     return stem.removesuffix((reading.rewrite and reading.rewrite.suffix) or "")
 
 
-def make_uris(records: Records, numbers: Sequence[int] | None, source: Source, reading: Reading) -> list[str]:
-    """`numbers` is None for a file that is one record. A record that gets no URI is added to the errors."""
+def record_uris(records: Records, numbers: Sequence[int], source: Source, reading: Reading) -> list[str]:
+    """A record that gets no URI is added to the errors, as in `file_uris`."""
     if reading.uri is not None:
         uris = _from_fields(template_parts(reading.uri), records)
     elif not reading.mlcp:
         uris = _from_source(records, numbers, source, reading)
-    elif numbers is None:
-        uris = [document_path(source)]
     elif reading.mlcp.generate:
         stem, before = _absolute(source.path), source.before
         uris = [f"{stem}-0-{before + number}" for number in numbers]
     else:
         uris = _from_fields(["", reading.mlcp.uri_id or FIRST_COLUMN, ""], records)
+    return _finished(uris, records, reading)
+
+
+def file_uris(records: Records, sources: list[Source], reading: Reading) -> list[str]:
+    """For files that are one record each."""
+    if reading.uri is not None:
+        uris = _from_fields(template_parts(reading.uri), records)
+    elif reading.mlcp:
+        uris = list(map(document_path, sources))
+    elif reading.numbered:
+        uris = [split_codecs(source.name)[0] for source in sources]
+    elif reading.uri_replacement is not None:
+        uris = [percent_encode(replace(document_path(source), reading.uri_replacement)) for source in sources]
+    else:
+        uris = [percent_encode(f"{reading.uri_prefix}{document_path(source).rpartition('/')[2]}") for source in sources]
+    return _finished(uris, records, reading)
+
+
+def _finished(uris: list[str], records: Records, reading: Reading) -> list[str]:
     uris = rewritten(uris, reading)
     if reading.rewrite or not reading.numbered:
         for index, error in bad_uris(uris).items():
@@ -148,22 +173,16 @@ def make_uris(records: Records, numbers: Sequence[int] | None, source: Source, r
     return uris
 
 
-def _from_source(records: Records, numbers: Sequence[int] | None, source: Source, reading: Reading) -> list[str]:
+def _from_source(records: Records, numbers: Sequence[int], source: Source, reading: Reading) -> list[str]:
     suffix = f".{records.format}"
     if reading.numbered:
         name = source.name
-        return [split_codecs(name)[0]] if numbers is None else [f"{name}/{number}{suffix}" for number in numbers]
-    folder, _, name = document_path(source).rpartition("/")
+        return [f"{name}/{number}{suffix}" for number in numbers]
+    start = reading.uri_prefix or ""
     if reading.uri_replacement is not None:
-        start = replace(f"{folder}/{name}" if numbers is None else folder, reading.uri_replacement)
-        start = start if numbers is None or start.endswith("/") else start + "/"
-    else:
-        start = f"{reading.uri_prefix}{name if numbers is None else ''}"
-    start = percent_encode(start)
-    if numbers is None:
-        return [start]
+        start = replace(document_path(source).rpartition("/")[0], reading.uri_replacement).removesuffix("/") + "/"
+    start, stem = percent_encode(start), source.name.encode()
     # By number and content: a rerun or an appended row repeats nothing, and tomorrow's rows overwrite nothing.
-    stem = source.name.encode()
     seeds = (b"%b\0%d\0%b" % (stem, number, body) for number, body in zip(numbers, records.bodies))
     return [f"{start}{derived_uuid(seed)}{suffix}" for seed in seeds]
 

@@ -1,10 +1,12 @@
 """Paths, folders and globs to the sources they hold, in a fixed order."""
 
+import functools
 import glob
 import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import filterfalse
 
 from msgspec import structs
 
@@ -20,11 +22,17 @@ def is_litter(name: str) -> bool:
     return (name.startswith((".", "~$")) and name not in (".", "..")) or name.lower() in _LITTER
 
 
+def _listing(folder: str) -> list[str]:
+    return sorted(filterfalse(is_litter, os.listdir(folder)))
+
+
 class Walk:
     def __init__(self, paths: Sequence[str], hub: str, reading: Reading, wanted: Callable[[str], bool] = bool) -> None:
         """`wanted` chooses among the files by their paths."""
         self._wanted = wanted
         self.unwanted = 0
+        # An import looks into its input before it walks it, and a folder may be very large.
+        self._listing = functools.lru_cache(maxsize=4)(_listing)
         self._hub = os.path.realpath(hub)
         self._bases = [os.path.join(os.path.dirname(path), "") for path in (os.path.abspath(hub), self._hub)]
         self._reading = reading
@@ -41,38 +49,48 @@ class Walk:
         for root in self.roots:
             if root not in done and not _reached_from(root, done):
                 for source in self._files(root, (), done):
-                    yield from self._unpack(source) if not self._reading.mlcp else self._as_mlcp(source, root)
+                    if self._reading.mlcp:
+                        yield from self._as_mlcp(source, root)
+                    elif source.fault or not self._is_archive(source):
+                        yield source
+                    else:
+                        yield from self._entries(source)
             done.add(root)
 
     def files(self) -> Iterator[str]:
         return (source.path for root in self.roots for source in self._files(root, ()))
 
     def _files(self, path: str, above: tuple[str, ...], done: set[str] | None = None) -> Iterator[Source]:
-        try:
-            status = os.stat(path)
-            if stat.S_ISREG(status.st_mode):
-                if self._wanted(path):
-                    yield Source(path, self._name(path), status.st_size, status.st_mtime_ns)
-                else:
-                    self.unwanted += 1
-            elif not stat.S_ISDIR(status.st_mode):
-                yield Source(path, self._name(path), 0, fault="not a regular file; pipe it to - instead")
-            elif (real := os.path.realpath(path)) != self._hub and real not in above:
-                folder = os.path.join(path, "")
-                for name in sorted(os.listdir(path)):
-                    child = folder + name
-                    if not is_litter(name) and not (done and child in done):
-                        yield from self._files(child, (*above, real), done)
-        except OSError as error:
-            yield Source(path, self._name(path), 0, fault=f"cannot be read: {error.strerror}")
+        return self._among([(path, self._name(path))], above, done)
+
+    def _among(
+        self, named: Iterable[tuple[str, str]], above: tuple[str, ...], done: set[str] | None
+    ) -> Iterator[Source]:
+        for path, name in named:
+            try:
+                status = os.stat(path)
+                if stat.S_ISREG(status.st_mode):
+                    if self._wanted(path):
+                        yield Source(path, name, status.st_size, status.st_mtime_ns)
+                    else:
+                        self.unwanted += 1
+                elif not stat.S_ISDIR(status.st_mode):
+                    yield Source(path, name, 0, fault="not a regular file; pipe it to - instead")
+                elif (real := os.path.realpath(path)) != self._hub and real not in above:
+                    yield from self._among(self._children(path, done), (*above, real), done)
+            except OSError as error:
+                yield Source(path, name, 0, fault=f"cannot be read: {error.strerror}")
+
+    def _children(self, path: str, done: set[str] | None) -> Iterator[tuple[str, str]]:
+        folder = os.path.join(path, "")
+        stem = self._name(folder)
+        names = self._listing(path)
+        return ((folder + name, stem + printable(name)) for name in names if not (done and folder + name in done))
 
     def _name(self, path: str) -> str:
         named, real = self._bases
         base = named if path.startswith(named) else real if path.startswith(real) else ""
         return "/" + printable(path[len(base) :].replace(os.sep, "/").lstrip("/"))
-
-    def _unpack(self, source: Source) -> Sequence[Source]:
-        return [source] if source.fault or not self._is_archive(source) else self._entries(source)
 
     def _as_mlcp(self, source: Source, root: str) -> Iterable[Source]:
         from ingest.readers import mlcp
@@ -89,9 +107,8 @@ class Walk:
         return found
 
     def _is_archive(self, source: Source) -> bool:
-        return (
-            source.extension == ".zip" and self._reading.format not in ("binary", "archive") and not self._reading.mlcp
-        )
+        is_zip = ".zip" in source.name.lower() and source.extension == ".zip"
+        return is_zip and self._reading.format not in ("binary", "archive") and not self._reading.mlcp
 
     def _list(self, archive: Source, packed: int, found: list[Source], unpacked: int) -> int:
         """Add the archive's entries to `found`, and their sizes to `unpacked`."""

@@ -3,19 +3,19 @@
 Records are found in the bytes, not by a parser, because a parser cannot go on after a malformed one.
 """
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
-from itertools import groupby, repeat
+from collections.abc import Iterator
+from itertools import accumulate, groupby, islice, repeat
 
 from msgspec import Struct
 
-from ingest import xmltext
 from ingest.errors import BadFile, BadRecord
-from ingest.readers.encoding import text_of
 from ingest.readers.feed import Feed, count_lines
 from ingest.readers.options import Reading
-from ingest.readers.records import Cut, Findings, Records, in_file, pointer_tokens
+from ingest.readers.records import Cut, Findings, Records
 from ingest.readers.sources import Source
+from ingest.readers.xmlrecords import RecordParser
 
 _ATTRIBUTES = rb"""(?:[^<>"']++|"[^<"]*+"|'[^<']*+')*+"""
 # Markup in which a tag is no tag. `open` is such markup whose end is not in sight.
@@ -174,10 +174,10 @@ class _Cutter:
         if odd or (b"/>" in run and any(tag[0].endswith(b"/>") for tag in map(self.inside.match, texts) if tag)):
             self.slow_until = self.feed.offset + end
             return position
-        for part, text in zip(parts, texts):
-            position += len(part) + len(closing)
-            spans.append((position - len(text) - len(closing), position, scope))
-        return position
+        size = len(closing)
+        ends = list(accumulate([len(part) + size for part in parts], initial=position))[1:]
+        spans += [(end - size - len(text), end, scope) for end, text in zip(ends, texts)]
+        return ends[-1]
 
     def _record_end(self, start: re.Match[bytes]) -> int:
         if start["end"] or start[0].endswith(b"/>"):
@@ -208,74 +208,22 @@ class _Cutter:
         return closing if closing >= 0 else len(feed.data)
 
 
+def read_files(files: list[bytes], reading: Reading) -> Records:
+    parser = RecordParser(reading)
+    for data in files:
+        parser.add_file(data)
+    return parser.records(files, [1] * len(files))
+
+
 def read(cut: Cut, reading: Reading) -> Records:
     data = cut.data
-    parsed: list[xmltext.Element | BadRecord] = []
-    texts, lines = ([data], [1]) if cut.whole else ([], [])
     if cut.whole:
-        parsed = _parse(texts, b"", b"")
-    else:
-        line, counted = cut.line, 0
-        for scope, spans in groupby(cut.layout.spans, key=lambda span: span[2]):
-            for start, end, _ in spans:
-                line, counted = line + count_lines(data, counted, start), start
-                texts.append(data[start:end].rstrip())
-                lines.append(line)
-            for start in range(len(parsed), len(texts), 64):
-                parsed += _parse(
-                    texts[start : start + 64], b"%b<records%b>" % (cut.layout.doctype, scope), b"</records>"
-                )
-    errors = {index: in_file(item, lines[index]) for index, item in enumerate(parsed) if isinstance(item, BadRecord)}
-    elements = [None if isinstance(item, BadRecord) else item for item in parsed]
-    serialize = xmltext.serialize if cut.whole else xmltext.serialize_inner
-    bodies = [b"" if element is None else serialize(element).encode() for element in elements]
-
-    def field(name: str) -> Sequence[str | None]:
-        if reading.mlcp and reading.uri is None:
-            return [None if element is None else _value_at_any_depth(element, name) for element in elements]
-        path = pointer_tokens(name) if name.startswith("/") else [name]
-        if len(path) > 1 or name.startswith(("@", "/")):
-            return [None if element is None else _value(element, path) for element in elements]
-        tag = "{*}" + name.rpartition(":")[2]
-        found = [None if element is None else next(element.iterchildren(tag), None) for element in elements]
-        return [None if child is None else _value(child, []) for child in found]
-
-    return Records("xml", bodies, lines, texts.__getitem__, field, errors)
-
-
-def _parse(texts: list[bytes], opening: bytes, closing: bytes) -> list[xmltext.Element | BadRecord]:
-    """Many records at once, or in smaller groups where that fails."""
-    text = b"".join([opening, *texts, closing])
-    try:
-        text_of(text)
-        root = xmltext.parse(text)
-        found = list(root) if closing else [root]
-        if len(found) != len(texts) or (closing and any(element.tail for element in found)):
-            raise BadRecord("invalid XML: its tags do not pair up", "correct the markup")
-    except BadRecord as error:
-        if len(texts) == 1:
-            if closing and (unclosed := re.search(r"mismatch: (\S+) and records$", error.cause)):
-                return [BadRecord(f"invalid XML: <{unclosed[1]}> is not closed", error.fix)]
-            return [error.with_traceback(None)]
-        step = 1 if len(texts) <= 8 else 8
-        return [item for at in range(0, len(texts), step) for item in _parse(texts[at : at + step], opening, closing)]
-    return [*found]
-
-
-def _value(element: xmltext.Element, path: list[str]) -> str | None:
-    for name in path:
-        local = name.rpartition(":")[2].removeprefix("@")
-        if name.startswith("@"):
-            values = (value for key, value in element.items() if xmltext.local_name(key) == local)
-            return element.get(local) or next(values, None)
-        child = next(element.iterchildren("{*}" + local), None)
-        if child is None:
-            return None
-        element = child
-    return ("".join(element.itertext()) if len(element) else element.text or "").strip()
-
-
-def _value_at_any_depth(record: xmltext.Element, name: str) -> str | None:
-    if name.startswith("@"):
-        return next((value for element in record.iter("*") if (value := _value(element, [name])) is not None), None)
-    return next((_value(element, []) for element in record.iterdescendants("{*}" + name)), None)
+        return read_files([data], reading)
+    starts, ends, scopes = zip(*cut.layout.spans)
+    texts = [data[start:end].rstrip() for start, end in zip(starts, ends)]
+    count = functools.partial(count_lines, data) if b"\r" in data else functools.partial(data.count, b"\n")
+    lines = list(accumulate(map(count, (0, *starts), starts), initial=cut.line))[1:]
+    parser, rest = RecordParser(reading), iter(texts)
+    for scope, alike in groupby(scopes):
+        parser.add_records(list(islice(rest, len(list(alike)))), cut.layout.doctype, scope)
+    return parser.records(texts, lines)

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import threading
 import time
+from collections.abc import Callable
 
 from ingest.errors import UsageError
 
@@ -42,6 +43,16 @@ def _create(db: sqlite3.Connection, path: str, schema: str, page_size: int, jour
                 raise
             time.sleep(0.02)
     db.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA application_id={_APPLICATION_ID}; COMMIT")
+
+
+def migrate(db: sqlite3.Connection, table: str, convert: Callable[[], None]) -> None:
+    """Converts a file that has this table of an earlier format: all of it or none, and once."""
+    is_old = "SELECT 1 FROM sqlite_master WHERE name = ?"
+    if db.execute(is_old, [table]).fetchall():
+        db.execute("BEGIN IMMEDIATE")
+        with db:
+            if db.execute(is_old, [table]).fetchall():
+                convert()
 
 
 class Checkpoints:

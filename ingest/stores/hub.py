@@ -80,6 +80,11 @@ class Hub:
                 file.write(msgspec.json.encode(_Marker(FORMAT_VERSION, self.store)))
             self.exists, self._version = True, FORMAT_VERSION
 
+    def mark_upgraded(self) -> None:
+        """Each SQLite file is migrated as it is opened. Earlier releases must refuse the hub from then on."""
+        if self._version < FORMAT_VERSION:
+            self.create()
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """One job at a time. SQLite's lock works on every system and goes with its process, however that ends."""
@@ -148,9 +153,7 @@ class Hub:
         return self._stores[database]
 
     def _open(self, database: str) -> Store:
-        if self._version < FORMAT_VERSION and self.store != "tinydb":
-            # The database is about to be migrated, and earlier releases must refuse it from then on.
-            self.create()
+        self.mark_upgraded()
         if self.store == "files":
             from ingest.stores.files import FilesStore
 

@@ -39,27 +39,18 @@ INSERT OR IGNORE INTO totals VALUES (1, 0);
 INSERT_PACK = "INSERT INTO packs VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 
 
-def migrate(db: sqlite3.Connection) -> None:
+def pack_bodies(db: sqlite3.Connection) -> None:
     """Version 1 has a row of `bodies` for each document. They keep their numbers, so the other tables stay."""
-    is_old = "SELECT 1 FROM sqlite_master WHERE name = 'bodies'"
-    if not db.execute(is_old).fetchall():
-        return
-    db.execute("BEGIN IMMEDIATE")
-    with db:
-        if not db.execute(is_old).fetchall():
-            return
-        db.execute(_PACKS)
-        rows = db.execute(
-            "SELECT batch, body IS NULL, id, uri, CAST(body AS BLOB), place, line FROM bodies ORDER BY id"
-        )
-        for (batch, is_file), group in groupby(rows, key=itemgetter(0, 1)):
-            found = {row[2]: row[3:] for row in group}
-            first = min(found)
-            uris, bodies, places, lines = zip(*(found.get(n, (None, b"", 0, 0)) for n in range(first, max(found) + 1)))
-            for item in pack(uris, [body or b"" for body in bodies], places, lines):
-                item.bodies = None if is_file else item.bodies
-                if live := sum(map(bool, item.uri_list())):
-                    db.execute(INSERT_PACK, (first, batch, live, *structs.astuple(item)))
-                first += len(item)
-        for statement in ("DROP VIEW documents", "DROP TABLE bodies", _VIEW):
-            db.execute(statement)
+    db.execute(_PACKS)
+    rows = db.execute("SELECT batch, body IS NULL, id, uri, CAST(body AS BLOB), place, line FROM bodies ORDER BY id")
+    for (batch, is_file), group in groupby(rows, key=itemgetter(0, 1)):
+        found = {row[2]: row[3:] for row in group}
+        first = min(found)
+        uris, bodies, places, lines = zip(*(found.get(n, (None, b"", 0, 0)) for n in range(first, max(found) + 1)))
+        for item in pack(uris, [body or b"" for body in bodies], places, lines):
+            item.bodies = None if is_file else item.bodies
+            if live := sum(map(bool, item.uri_list())):
+                db.execute(INSERT_PACK, (first, batch, live, *structs.astuple(item)))
+            first += len(item)
+    for statement in ("DROP VIEW documents", "DROP TABLE bodies", _VIEW):
+        db.execute(statement)

@@ -15,9 +15,9 @@ from msgspec import structs
 
 from ingest.delivery import Delivery, Pack, integers
 from ingest.stores import Claim, Scope
-from ingest.stores.connection import Checkpoints, connect
+from ingest.stores.connection import Checkpoints, connect, migrate
 from ingest.stores.sqlite.draft import Draft, is_new
-from ingest.stores.sqlite.layout import INSERT_PACK, PACK_OF, SCHEMA, migrate
+from ingest.stores.sqlite.layout import INSERT_PACK, PACK_OF, SCHEMA, pack_bodies
 from ingest.stores.sqlite.reading import AMONG, DOCUMENT, PACK, SqliteReader, as_json
 
 _PAGE_SIZE = 32768
@@ -40,7 +40,7 @@ class SqliteStore(SqliteReader):
 
     def _open(self) -> None:
         self._attach(self._draft.db if self._draft else connect(self._path, self._schema, _PAGE_SIZE))
-        migrate(self.db)
+        migrate(self.db, "bodies", lambda: pack_bodies(self.db))
         # The sorter hands each cache-full to a thread, so a small cache is what puts a second core to work.
         self.db.executescript("PRAGMA cache_size=-8000; PRAGMA threads=2; PRAGMA wal_autocheckpoint=0")
         self.db.create_function("clash", 2, self._clash)
