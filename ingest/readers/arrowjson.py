@@ -91,7 +91,8 @@ def _lists(array: Any, items: Any) -> Any:
 
 
 def _maps(array: Any) -> Any:
-    lists = array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))
+    # Not by a cast, which damages the maps inside a sliced map.
+    lists = pa.ListArray.from_arrays(array.offsets, array.values)
     keys, items = (_lists(lists, side).to_pylist() for side in lists.flatten().flatten())
     # Other values than strings can look like strings in JSON, and stay apart from them.
     textual = is_text(array.type.key_type) or types.is_temporal(array.type.key_type)
