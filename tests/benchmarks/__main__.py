@@ -11,7 +11,7 @@ from tests.benchmarks import data, latency, measure
 from tests.benchmarks.cases import CASES, write_project
 
 
-def attempt(case, label, command, count, arguments, check):
+def attempt(case, label, command, count, arguments, first):
     def fill(word):
         if not (name := re.fullmatch(r"\{([\w.]+)\}", word)):
             return word
@@ -24,7 +24,8 @@ def attempt(case, label, command, count, arguments, check):
             write_project(folder)
         for earlier in case.before.get(label, ()):
             measure.run(list(map(fill, earlier)), folder)
-        seconds, memory = measure.run(list(map(fill, command)), folder)
+        seconds, memory = measure.run(list(map(fill, command)), folder, sampled=first)
+        check = first and not arguments.no_check
         return seconds, memory, measure.digest(folder, case.databases) if check and case.databases else None
     finally:
         shutil.rmtree(folder)
@@ -33,14 +34,15 @@ def attempt(case, label, command, count, arguments, check):
 def compare(case, arguments):
     count = max(10, round(case.count * arguments.scale))
     runs = {label: [] for label in ("ours", *case.peers)}
-    for number in range(arguments.rounds):
+    # The first round reads the input into the system's cache, measures memory and compares the documents.
+    for number in range(1 + arguments.rounds):
         for label, command in {"ours": case.ours, **case.peers}.items():
-            runs[label].append(attempt(case, label, command, count, arguments, not number and not arguments.no_check))
+            runs[label].append(attempt(case, label, command, count, arguments, not number))
     digests = {label: found[0][2] for label, found in runs.items()}
     if len(set(digests.values())) > 1 or digests["ours"] == (0, 0):
         raise SystemExit(f"{case.name}: the documents differ or are missing: {digests}")
-    times = {label: statistics.median(run[0] for run in found) for label, found in runs.items()}
-    memory = {label: max(run[1] for run in found) for label, found in runs.items()}
+    times = {label: statistics.median(run[0] for run in found[1:]) for label, found in runs.items()}
+    memory = {label: found[0][1] for label, found in runs.items()}
     best = min(case.peers, key=times.get)
     ratio = times[best] / times["ours"]
     bar = "" if case.bar is None else f"{case.bar:g}x, {'met' if ratio >= case.bar else 'missed'}"

@@ -11,15 +11,18 @@ import zlib
 import psutil
 
 
-def run(command, folder):
-    """Wall seconds, and the peak of the resident memory of all its processes together, in MB."""
+def run(command, folder, sampled=False):
+    """Wall seconds and, if `sampled`, the peak of the resident memory of all its processes together, in MB.
+
+    Sampling takes a share of a core, so such a run's time is of no use.
+    """
     if hasattr(os, "sync"):
         os.sync()
     peak, finished = 0, threading.Event()
 
     def watch():
         nonlocal peak
-        while not finished.wait(0.05):
+        while sampled and not finished.wait(0.02):
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
 

@@ -26,7 +26,7 @@ class Draft:
         self._failure: OSError | None = None
 
     def start_flush(self) -> None:
-        """The disk can work while the URIs are sorted."""
+        """The disk can work while the URIs are indexed."""
         if not self._flusher:
             self._flusher = threading.Thread(target=self._flush)
             self._flusher.start()

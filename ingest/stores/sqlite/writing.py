@@ -4,6 +4,7 @@ Packs are appended as they arrive. Their URIs enter the index once a commit, sor
 fast. All that a batch shares is stored once.
 """
 
+import contextlib
 import sqlite3
 from array import array
 from bisect import bisect_left
@@ -14,6 +15,7 @@ from itertools import accumulate
 from msgspec import structs
 
 from ingest.delivery import Delivery, Pack, integers
+from ingest.runs import Merger
 from ingest.stores import Claim, Scope
 from ingest.stores.connection import Checkpoints, connect, migrate
 from ingest.stores.sqlite.draft import Draft, is_new
@@ -34,14 +36,15 @@ class SqliteStore(SqliteReader):
         self._checkpoints = Checkpoints(path)
         self._stage = ""
         self._first: int | None = None
-        self._next = 0
+        self._next = self._count = 0
+        self._merger = Merger()
         self._clashes = array("q")
         self._own: set[int] = set()
 
     def _open(self) -> None:
         self._attach(self._draft.db if self._draft else connect(self._path, self._schema, _PAGE_SIZE))
         migrate(self.db, "bodies", lambda: pack_bodies(self.db))
-        # The sorter hands each cache-full to a thread, so a small cache is what puts a second core to work.
+        # The sorter hands each cache-full to a thread, so a small cache is what puts a second core to work in a read.
         self.db.executescript("PRAGMA cache_size=-8000; PRAGMA threads=2; PRAGMA wal_autocheckpoint=0")
         self.db.create_function("clash", 2, self._clash)
 
@@ -67,8 +70,8 @@ class SqliteStore(SqliteReader):
             self._first = self._next = last[0] + 1 if last else 1
             self._stage = delivery.stage
         db, batch, context = self.db, delivery.frame, delivery.frame.context
-        first, count = self._next, len(delivery)
-        self._next += count
+        first, count = self._merger.add(delivery.run, self._next), len(delivery)
+        self._next, self._count = first + count, self._count + count
         # A batch is numbered after its first document, so a number is never used again for other contents.
         db.execute(
             "INSERT INTO batches VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -114,11 +117,12 @@ class SqliteStore(SqliteReader):
             return
         if self._draft:
             self._draft.start_flush()
-        self.db.execute(
-            "INSERT INTO uris SELECT j.atom, p.id + j.key FROM packs p, json_each(p.uris) j"
-            " WHERE p.id >= ? ORDER BY 1, 2 ON CONFLICT(uri) DO UPDATE SET id = clash(id, excluded.id)",
-            [first],
-        )
+        with contextlib.closing(self._merger.objects()) as objects:
+            self.db.executemany(
+                "INSERT INTO uris SELECT key, atom FROM json_each(?) WHERE true"
+                " ON CONFLICT(uri) DO UPDATE SET id = clash(id, excluded.id)",
+                zip(objects),
+            )
         if not self._clashes:
             return
         stage_start = self.db.execute("SELECT min(id) FROM batches WHERE stage = ?", [self._stage]).fetchone()[0]
@@ -153,9 +157,10 @@ class SqliteStore(SqliteReader):
                     restored.append(left[-1])
         self._unindex(withdrawn)
         self._numbered("{uri}, {number}", restored, "INSERT OR REPLACE INTO uris {}")
-        self.db.execute("UPDATE totals SET documents = documents + ?", [self._next - first])
+        self.db.execute("UPDATE totals SET documents = documents + ?", [self._count])
         self._delete(doomed)
-        self._first, self._clashes, self._own = None, array("q"), set()
+        self._merger.close()
+        self._first, self._count, self._merger, self._clashes, self._own = None, 0, Merger(), array("q"), set()
         return replaced
 
     def _numbered(self, columns: str, numbers: Iterable[int], statement: str = "{}") -> sqlite3.Cursor:
@@ -216,6 +221,7 @@ class SqliteStore(SqliteReader):
         self._checkpoints.after_commit()
 
     def close(self) -> None:
+        self._merger.close()
         self._checkpoints.wait()
         self._drop_draft()
         self.db.close()
