@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable
+from itertools import islice
 
 from ingest.engine import tasks
 from ingest.engine.admission import Admission
@@ -51,6 +52,8 @@ def run_import(request: Request, hub: Hub, observer: Observer, trial_for: Hub | 
     with Pool(workers_for(stage, size, request.workers), observer.waiting, observer.may_fork) as pool:
         pool.check(stage)
         pool.connect(job.request.scheduler)
+        for source in islice(walk, 1):
+            pool.prepare(source.format(stage.reading))
         with sitting(job, hub, observer, pool) as session:
             sources: Iterable[Source] = walk
             if piped:

@@ -18,6 +18,7 @@ from ingest.engine.stage import Stage
 from ingest.engine.worker import Outcome, Task, work
 from ingest.errors import IngestError, UsageError
 from ingest.project import modules
+from ingest.readers.pieces import reader
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
@@ -114,6 +115,10 @@ def _check(stage: Stage) -> None:
     for step in stage.steps:
         if step.source_module:
             modules.load(step.source_module, stage.setting.project, "main", f"the sourceQuery of step {step.name!r}")
+
+
+def _import_reader(format: str | None) -> None:
+    reader(format)
 
 
 def _work(stage: Stage, task: Parcel[Task], scratch: str, fatal: dict[int, int], log: str | None) -> Parcel[Outcome]:
@@ -214,6 +219,11 @@ class Pool:
         if self._workers:
             self.call(_check, stage)
         self._may_fork = False
+
+    def prepare(self, format: str | None) -> None:
+        """The workers import this reader while this process surveys the first file."""
+        for _ in range(0 if self._cluster else self._workers):
+            self.start(_import_reader, format)
 
     def map(self, stage: Stage, tasks: Iterator[Task], scratch: str) -> Generator[Done | None, None, None]:
         """Yields None now and then while it waits, so that the writer can commit what it has."""

@@ -39,7 +39,7 @@ def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRec
         if not found.size:
             break
         empty_rows += found.empty
-        yield Cut(feed.take(found.size), found.records, line, (dialect, bool(found.empty)))
+        yield Cut(feed.take(found.size, found.line_ends), found.records, line, (dialect, bool(found.empty)))
     if empty_rows:
         findings.notes.append(f"passed over {empty_rows:,} empty row{'s' * (empty_rows > 1)}")
 
@@ -95,11 +95,11 @@ def _lines(special: bytes, text: bytes, cut: Cut) -> tuple[list[int], Sequence[i
     if b"\r" in special:
         # Ordinary bytes are gone from `special`, which can bring a lone CR next to a LF.
         special = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    breaks = special.translate(None, _NOT_LINES).split(ROW)[:-1]
-    spans = [len(row) + 1 for row in breaks] if EMPTY_ROW not in special else [1 + count_lines(row) for row in breaks]
+    breaks = special.translate(None, _NOT_LINES).replace(ROW, b"\n" + ROW).split(ROW)[:-1]
+    spans = list(map(count_lines if EMPTY_ROW in special else len, breaks))
     lines = list(accumulate(spans[:-1], initial=cut.line))
     if EMPTY_ROW in special:
-        kept = [index for index, row in enumerate(breaks) if row != EMPTY_ROW]
+        kept = [index for index, row in enumerate(breaks) if row[:1] != EMPTY_ROW]
         return [spans[index] for index in kept], [lines[index] for index in kept]
     return spans, lines
 

@@ -64,9 +64,11 @@ class Feed:
     def full(self) -> bool:
         return len(self.data) > self.reading.record_bytes
 
-    def take(self, size: int) -> bytes:
+    def take(self, size: int, line_ends: int | None = None) -> bytes:
+        """`line_ends` saves counting them again."""
         taken, self.data = self.data[:size], self.data[size:]
-        self.line += count_lines(taken) - (taken.endswith(b"\r") and self.data.startswith(b"\n"))
+        self.line += count_lines(taken) if line_ends is None else line_ends
+        self.line -= taken.endswith(b"\r") and self.data.startswith(b"\n")
         self.offset += len(taken)
         return taken
 

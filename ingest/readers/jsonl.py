@@ -24,15 +24,15 @@ def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRec
     while True:
         line = feed.line
         try:
-            data = feed.take(feed.whole_lines(feed.reading.piece_size))
+            size = feed.whole_lines(feed.reading.piece_size)
         except BadRecord as error:
             yield error
             continue
-        if not data:
+        if not (lines := _lines(feed.data[:size])):
             return
-        lines = _lines(data)
+        data = feed.take(size, len(lines) - (not lines[-1].endswith((b"\n", b"\r"))))
         # Sorting out blank lines one by one is only needed where some line starts blank.
-        blank = _texts(data).count(b"") if min(lines)[:1] <= b" " or max(lines) >= _BOM else 0
+        blank = _texts(data).count(b"") if min(lines)[:1] <= b" " or b"\xef" in data else 0
         yield Cut(data, len(lines) - blank, line)
 
 

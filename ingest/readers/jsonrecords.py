@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections import deque
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
@@ -49,8 +50,7 @@ def json_records(texts: list[bytes], lines: Sequence[int], reading: Reading) -> 
 
 def _check_text(texts: list[bytes]) -> None:
     """For what msgspec lets through."""
-    if not (joined := b"".join(texts)).isascii():
-        joined.decode()
+    deque(map(bytes.decode, filterfalse(bytes.isascii, texts)), maxlen=0)
     if max(map(len, texts), default=0) > 2 * jsontext.MAX_DEPTH:
         deque(map(jsontext.check_depth, texts), maxlen=0)
 

@@ -25,6 +25,7 @@ class Rows(NamedTuple):
     size: int
     records: int
     empty: int
+    line_ends: int | None = None
 
 
 class Grammar:
@@ -74,7 +75,9 @@ class Grammar:
             end = further
         outline = _lines(b"q".join(parts[::2]))
         empty = len(self._empty_row.findall(b"\n" + outline))
-        return Rows(end, outline.count(b"\n") - empty, empty)
+        rows = outline.count(b"\n")
+        # The last row of a file may lack its line end.
+        return Rows(end, rows - empty, empty, None if final else rows + count_lines(b"q".join(parts[1::2])))
 
     def mark(self, data: bytes, has_empty_rows: bool = True) -> bytes:
         """Whole rows without their quoting, CELL between cells and ROW after each row; odd rows get a mark more."""
