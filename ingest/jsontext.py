@@ -40,6 +40,8 @@ dump = msgspec.json.Encoder(decimal_format="number", enc_hook=_unknown).encode
 validate = msgspec.json.Decoder(msgspec.Raw).decode
 _pack = msgspec.msgpack.Encoder(decimal_format="number").encode
 _BARE = b'"attachments":null}}'
+# A number, date, time or UUID, after another member.
+_CONVERTED_KEY = re.compile(rb',"[-0-9a-f](?:(?<=[-0-9])|[0-9a-f]{7}-)[^"]*+":')
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
 
 
@@ -81,6 +83,12 @@ def encode_bytes(value: Any) -> bytes:
     return dump(_finite(value))
 
 
+def check_keys(text: bytes) -> None:
+    """Keys that are not strings become strings, so 1 and "1" would stand in one object as the same key."""
+    if _CONVERTED_KEY.search(text):
+        decode_whole(text)
+
+
 def _has_no_attachments(value: Any) -> bool:
     return (
         type(value) is dict and type(inside := value.get("envelope")) is dict and inside.get("attachments", 0) is None
@@ -114,7 +122,9 @@ _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep", "flatten the record"
 
 def _depth(data: bytes) -> int:
     steps = data.translate(_STEPS, _NOT_BRACKETS)
-    return max(accumulate(array("b", steps))) if len(steps) > MAX_DEPTH else 0
+    # Most brackets of a long record close at once.
+    is_shallow = len(steps.replace(b"\x01\xff", b"")) < MAX_DEPTH
+    return 0 if is_shallow else max(accumulate(array("b", steps)))
 
 
 def check_depth(data: bytes) -> None:

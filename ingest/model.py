@@ -52,6 +52,9 @@ class Context(Struct):
     def without(self, parts: Sequence[str]) -> Context:
         return structs.replace(self, **{part: getattr(Context(), part) for part in parts}) if parts else self
 
+    def is_of_job(self, job: str) -> bool:
+        return f" {job} " in f" {self.metadata.get('datahubCreatedByJob', '')} "
+
     def joined(self, more: Context) -> Context:
         """Collections and permissions add up. A quality other than 0 overrides."""
         return structs.replace(

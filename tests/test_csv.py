@@ -31,6 +31,7 @@ FORMS = {
     "full row of labels": "Report,,\nFrom,2026-01-01,daily\n,,\n" + CLEAN,
     "mac roman": CLEAN.replace("\n", "\r").encode("mac-roman"),
     "title over semicolons": "Customers, all\n" + CLEAN.replace(",", ";"),
+    "group labels": ",Customer,\n" + CLEAN,
     "comment": "# made by hand, with care, today\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("\n2", "\n\n,,\n  \n2") + "\n\n",
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
@@ -210,3 +211,18 @@ def test_a_cell_that_swallows_rows_is_rejected_until_its_quotes_are_trusted(cli,
 def test_a_cell_of_several_lines_with_delimiters_loads(cli, cell):
     cli.load(cli.write("a.csv", f'id,text,n\n1,"{cell}",5\n'))
     assert cli.values() == [{"id": "1", "text": cell, "n": "5"}]
+
+
+def test_group_labels_above_the_header_are_passed_over(cli):
+    cli.load(cli.write("a.csv", "Who,,What,\nid,name,item,n\n1,Acme,rope,2\n"))
+    assert cli.values() == [{"id": "1", "name": "Acme", "item": "rope", "n": "2"}]
+
+
+def test_a_header_with_blank_names_stays_the_header(cli):
+    cli.load(cli.write("a.csv", "a,,b,\nw,x,y,z\ns,t,u,v\n"))
+    assert [row["a"] for row in cli.values()] == ["w", "s"]
+
+
+def test_quoted_cells_side_by_side_keep_their_quotes_and_delimiters(cli):
+    cli.load(cli.write("a.csv", 'a,b,c\n"",""",""","%b"\n"x",",",""""\n'))
+    assert cli.values() == [{"a": "", "b": '","', "c": "%b"}, {"a": "x", "b": ",", "c": '"'}]

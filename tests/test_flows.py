@@ -174,6 +174,8 @@ return [content, [], [content, *more]][n - 1]"""
         ("content.value['x'] = object()", "cannot be stored"),
         ("content.value['x'] = content.value", "cannot be stored"),
         ("content.value['x'] = '\\ud800'", "cannot be stored"),
+        ("content.value['x'] = {1: 'a', '1': 'b'}", "key '1' stands twice"),
+        ("import uuid; u = uuid.UUID('f' * 32); content.value['x'] = [{str(u): 1, u: 2}]", "stands twice"),
         ("content.value = None", "cannot be stored"),
         ("content.context.collections = 'one'", "context cannot be stored"),
         ("return [content, {'uri': content.uri, 'value': {}}]", "two different documents"),

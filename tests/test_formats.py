@@ -5,6 +5,7 @@ import gzip
 import importlib
 import io
 import lzma
+import random
 import uuid
 import zipfile
 from decimal import Decimal
@@ -267,3 +268,44 @@ def test_limits_refuse_and_spare_the_neighbours(cli):
     assert counts(cli.load("in", "--max-record-size", 1, code=1)) == (40_004, 0, 8)
     fixes = " ".join(f"{r['reason']} {r['fix']}" for r in cli.rejects())
     assert all(part in fixes for part in ("--max-expansion", "--max-record-size", "500 levels", "nested more than 4"))
+
+
+@pytest.mark.parametrize("piece_size", [300, 1 << 20])
+def test_nested_parquet_values_load_whole(cli, piece_size):
+    chance = random.Random(1)
+
+    def entries(value):
+        return {f'k"{n}': value() for n in range(chance.randrange(3))} if chance.random() < 0.8 else None
+
+    rows = [
+        {"m": [entries(lambda: entries(lambda: chance.choice(["\\\n", "é", None]))) for _ in "ab"]} for _ in range(200)
+    ]
+    kind = pa.list_(pa.map_(pa.string(), pa.map_(pa.string(), pa.string())))
+    cli.load(
+        cli.write("a.parquet", parquet(pa.Table.from_pylist(rows, pa.schema([("m", kind)])))),
+        "--piece-size",
+        piece_size,
+    )
+    assert cli.values() == rows
+
+
+def test_a_map_of_maps_with_only_nulls_keeps_its_keys(cli):
+    rows = [{"m": {"a": {"x": None, "y": None, "z": None}}}, {"m": {"b": {"v": None, "w": None}}}]
+    schema = pa.schema([("m", pa.map_(pa.string(), pa.map_(pa.string(), pa.null())))])
+    cli.load(cli.write("a.parquet", parquet(pa.Table.from_pylist(rows, schema))))
+    assert cli.values() == rows
+
+
+def test_xml_uri_fields_are_found_however_they_are_written(cli):
+    ids = [
+        "<id> 1 </id><id>x</id>",
+        "<id>2<!--c-->2</id>",
+        "<id><![CDATA[3]]></id>",
+        "<id><b>4</b></id>",
+        "<id>5</id>&#127;",
+        "<id/>",
+    ]
+    path = cli.write("a.xml", "<all>" + "".join(f"<r>{text}</r>" for text in ids) + "</all>")
+    cli.load(path, "--record", "r", "--uri", "/{id}", code=1)
+    assert list(cli.contents()) == ["/1", "/22", "/3", "/4", "/5"]
+    assert cli.contents()["/5"] == "<r><id>5</id>\x7f</r>"

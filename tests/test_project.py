@@ -113,3 +113,9 @@ def test_every_command_and_option_is_documented():
         if isinstance(option, click.Option) and not option.hidden
     ]
     assert {option.opts[0] for option in shown} - set(re.findall(r"--[\w-]+", docs)) == set()
+
+
+def test_a_new_step_leaves_the_numbers_in_its_flow_as_they_are(cli):
+    path = cli.write("flows/f.flow.json", '{"name": "f", "options": {"rate": 0.12345678901234567890123}, "steps": {}}')
+    cli("new", "step", "load", "--type", "ingestion", "--flow", "f", code=0)
+    assert '"rate": 0.12345678901234567890123' in path.read_text()

@@ -146,3 +146,64 @@ def test_a_reader_and_a_writer_may_make_a_database_at_once(cli):
     with ThreadPoolExecutor(4) as pool:
         for number in range(30):
             assert len([store.close() for store in pool.map(SqliteStore, [f"{number}.sqlite"] * 4)]) == 4
+
+
+def test_large_commits_match_a_dict_in_the_store_and_its_view(cli):
+    """Large enough for many packs, for runs that are merged in several steps, and for numbers that gain a digit."""
+    chance, model = random.Random(1), {}
+    with (hub := Hub("hub")).locked():
+        database = hub.open("d")
+        for stage in range(3):
+            claims = {}
+            for size in [1, 9000, 10, 11, 9000, 1001, 3]:
+                uris = [f"/{chance.randrange(60_000)}" + chance.choice(["", "", "é", "\\", '":']) for _ in range(size)]
+                bodies = [
+                    chance.choice(["", "\0", "é" * 40, "x" * 20_000 * (not n % 999)]) + "." * (n % 3)
+                    for n in range(size)
+                ]
+                first = database.add(delivery(uris, bodies, str(stage)))
+                for number, (uri, body) in enumerate(zip(uris, bodies), first):
+                    claims.setdefault(uri, []).append((number, body))
+            repeated = {uri: [number for number, _ in own] for uri, own in claims.items() if own[1:]}
+            assert {uri: [claim.number for claim in own] for uri, own in database.contests()} == repeated
+            assert database.settle({number for own in repeated.values() for number in own[1:]}) == len(
+                claims.keys() & model
+            )
+            model |= {uri: own[0][1] for uri, own in claims.items()}
+            assert database.remove(Scope(prefixes=[f"/{stage + 1}1"])) > 0
+            model = {uri: body for uri, body in model.items() if not uri.startswith(f"/{stage + 1}1")}
+            database.commit()
+            assert [(d.uri, d.content) for d in database.documents(Scope())] == sorted(model.items())
+            for prefix in ("/", "/5"):
+                batches = database.batches(Scope(prefixes=None if prefix == "/" else [prefix]))
+                found = sorted(pair for batch in batches for pair in zip(batch.uris, batch.contents()))
+                assert found == sorted(pair for pair in model.items() if pair[0].startswith(prefix))
+    with closing(sqlite3.connect("hub/d.sqlite")) as db:
+        assert dict(db.execute("SELECT uri, content FROM documents")) == model
+        plan = db.execute("EXPLAIN QUERY PLAN SELECT content FROM documents WHERE uri = '/1'").fetchall()
+        assert "SCAN" not in str(plan)
+
+
+def test_a_client_that_opens_a_new_database_too_early_sees_its_first_commit(cli):
+    with (hub := Hub("hub")).locked():
+        put(hub.open("d"), ["/a"], ["1"], "now")
+        with closing(sqlite3.connect("hub/d.sqlite")) as early:
+            assert early.execute("SELECT count(*) FROM sqlite_master").fetchall() == [(0,)]
+            hub.open("d").commit()
+            assert early.execute("SELECT uri, content FROM documents").fetchall() == [("/a", "1")]
+
+
+def test_two_writers_that_both_start_a_database_lose_nothing(cli):
+    Hub("hub").create()
+    with Hub("hub") as one, Hub("hub") as other:
+        for uri, database in {"/a": one.open("d"), "/b": other.open("d")}.items():
+            put(database, [uri], ["1"], uri)
+            database.commit()
+    assert list(cli.contents("d")) == ["/a", "/b"]
+
+
+def test_metadata_that_python_finds_equal_stays_apart(cli, store):
+    cli.module("t", "def transform(c, context):\n    context.metadata['n'] = c.value\n    return c")
+    cli.load(cli.write("a.jsonl", "1\ntrue\n1.0\n"), "--transform-module", "transforms/t.py", "--store", store)
+    cli("copy", "--to-database", "final", code=0)
+    assert [str(row["metadata"]["n"]) for row in cli.documents("final").values()] == ["1", "True", "1.0"]

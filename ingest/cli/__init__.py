@@ -1,5 +1,7 @@
 """The `ingest` command. A module per command, imported only when it runs; nothing else prints."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -84,4 +86,6 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Or the interpreter would search all that is left for cycles, only to end.
+    atexit.register(gc.freeze)
     cli(prog_name="ingest", windows_expand_args=False)

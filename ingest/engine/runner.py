@@ -60,7 +60,7 @@ class _Stamp:
             "datahubCreatedBy": setting.user,
             "datahubCreatedInFlow": step.flow,
             "datahubCreatedByStep": step.name,
-            "datahubCreatedByJob": jobs if f" {setting.job} " in f" {jobs} " else f"{jobs} {setting.job}".lstrip(),
+            "datahubCreatedByJob": jobs if context.is_of_job(setting.job) else f"{jobs} {setting.job}".lstrip(),
         }
         collections = [
             name

@@ -133,8 +133,7 @@ def select(
     database, found = readable(hub, step.source), script(step)
     narrowing = [] if within is None else [model.at_uris(sorted(within))]
     if step.follows or step.option("constrainSourceQueryToJob", bool, False):
-        job = f" {stage.setting.job} "
-        narrowing.append(model.where(lambda c: job in f" {c.context.metadata.get('datahubCreatedByJob')} "))
+        narrowing.append(model.where(lambda c: c.context.is_of_job(stage.setting.job)))
     if isinstance(found, Query):
         return model.all_of([*narrowing, found]).batches(database)
     if found:

@@ -1,10 +1,12 @@
 """Makes projects, flows and steps. It never overwrites a file."""
 
-import json
 import os
 import re
 from typing import Any
 
+import msgspec
+
+from ingest import jsontext
 from ingest.errors import UsageError
 from ingest.project.artifacts import Project, read_json
 from ingest.project.definitions import DEFAULT_DEFINITIONS, DEFAULT_PERMISSIONS
@@ -44,9 +46,7 @@ def _check_name(name: str) -> None:
 
 
 def _text(content: str | dict[str, Any]) -> str:
-    return (
-        content if isinstance(content, str) else json.dumps(content, indent=2, ensure_ascii=False, default=float) + "\n"
-    )
+    return content if isinstance(content, str) else msgspec.json.format(jsontext.encode(content)) + "\n"
 
 
 def _create(root: str, files: Files) -> list[str]:

@@ -91,7 +91,7 @@ def _lists(array: Any, items: Any) -> Any:
 
 
 def _maps(array: Any) -> Any:
-    # Not by a cast, which damages the maps inside a sliced map.
+    # Not by a cast, which cuts short an inner map whose values have the null type.
     lists = pa.ListArray.from_arrays(array.offsets, array.values)
     keys, items = (_lists(lists, side).to_pylist() for side in lists.flatten().flatten())
     # Other values than strings can look like strings in JSON, and stay apart from them.

@@ -177,13 +177,20 @@ def _is_under_title(rows: list[_Row], index: int, most: int) -> bool:
     if len(first.cells) == len(row.cells) or most > 1:
         labelled = all(title.cells[0].endswith(b":") for title in rows[:index] if title.filled > 1)
         titled = first.filled == 1 or labelled or (len(first.cells) != len(row.cells) and most <= len(row.cells) // 2)
-        return titled and bool(first.cells[0]) and not any(row.numeric)
+        return not any(row.numeric) and ((titled and bool(first.cells[0])) or _is_under_groups(rows, index))
     # One column of "Smith, John" is no table under a title.
     numbers_below = any(any(later.numeric) for later in rows[index + 1 :])
     one_column = len(row.cells) == 2 and (
         row.cells[1].startswith(b" ") or not (numbers_below or b" " in first.cells[0])
     )
     return not (row.numeric[0] or one_column)
+
+
+def _is_under_groups(rows: list[_Row], index: int) -> bool:
+    """Merged cells that group columns leave their row mostly blank, and a header has words above numbers."""
+    names, below = rows[index].cells, [row.numeric for row in rows[index + 1 :]]
+    named = len(set(filter(None, names))) == len(names)
+    return named and rows[0].filled <= len(names) // 2 and any(map(all, zip(*below)))
 
 
 def _names(header: _Row, line: int) -> list[str]:

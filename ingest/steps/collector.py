@@ -95,6 +95,7 @@ def _encode(value: Any, content: Content) -> tuple[Format, bytes]:
             text = jsontext.encode_bytes(value)
             if len(text) > 2 * jsontext.MAX_DEPTH:
                 jsontext.check_depth(text)
+            jsontext.check_keys(text)
             return "json", text
         if type(value) is Xml:
             return "xml", value.encode()

@@ -21,7 +21,7 @@ from ingest.stores.sqlite.reading import PACK
 from ingest.stores.sqlite.writing import SqliteStore
 from ingest.stores.tree import write_tree
 
-_CLAIMS = 2000
+_CLAIMS = 50_000
 _CATALOG = f""";
 {paths.SCHEMA};
 CREATE TABLE IF NOT EXISTS unwritten(first INTEGER);

@@ -26,7 +26,9 @@ def claim(db: sqlite3.Connection, uris: list[str], wanted: list[str]) -> list[st
             return claim(db, uris[:half], wanted[:half]) + claim(db, uris[half:], wanted[half:])
         digest = xxhash.xxh3_128_hexdigest(uris[0].encode())
         paths = [f"{ESCAPED}/{digest}-{re.sub(r'[^A-Za-z0-9._-]', '_', uris[0])[-60:].rstrip('.')}"]
-    db.executemany("INSERT INTO paths VALUES (?, ?, ?)", zip(uris, paths, map(_fold, paths)))
+    rows = jsontext.dump({uri: (path, _fold(path)) for uri, path in zip(uris, paths)}).decode()
+    columns = "key, json_extract(value, '$[0]'), json_extract(value, '$[1]')"
+    db.execute(f"INSERT INTO paths SELECT {columns} FROM json_each(?) ORDER BY 1", [rows])
     return paths
 
 

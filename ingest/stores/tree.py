@@ -17,6 +17,7 @@ def write_tree(root: str, scratch: str, groups: Iterable[dict[str, bytes]]) -> N
     written: list[str] = []
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         staged, made = os.path.join(folder, "tree"), set[str]()
+        os.mkdir(staged)
         # Making a file is mostly the system's work, which threads can share.
         with ThreadPoolExecutor(_THREADS) as threads:
             running: deque[Future[None]] = deque()
@@ -36,14 +37,19 @@ def write_tree(root: str, scratch: str, groups: Iterable[dict[str, bytes]]) -> N
 
 
 def _write(folder: str, files: dict[str, bytes]) -> None:
-    """With half the system calls of `open`, which counts where there are many small files."""
-    for path, data in files.items():
-        descriptor = os.open(f"{folder}/{path}", _NEW_FILE, 0o666)
-        try:
-            while data:
-                data = data[os.write(descriptor, data) :]
-        finally:
-            os.close(descriptor)
+    """With half the system calls of `open`, and without looking up the folder for each file."""
+    base = os.open(folder, os.O_RDONLY) if os.open in os.supports_dir_fd else None
+    try:
+        for path, data in files.items():
+            descriptor = os.open(f"{folder}/{path}" if base is None else path, _NEW_FILE, 0o666, dir_fd=base)
+            try:
+                while data:
+                    data = data[os.write(descriptor, data) :]
+            finally:
+                os.close(descriptor)
+    finally:
+        if base is not None:
+            os.close(base)
 
 
 def _move(folder: str, target: str) -> None:
