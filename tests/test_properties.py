@@ -13,7 +13,8 @@ import pytest
 from lxml import etree
 
 from ingest.readers.options import Reading
-from ingest.readers.pieces import parse, pieces
+from ingest.readers.parsing import parse
+from ingest.readers.pieces import pieces
 from ingest.readers.sources import Source
 
 BITS = [

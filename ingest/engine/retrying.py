@@ -22,7 +22,8 @@ from ingest.model import LAST_RECORD, Reject, record_of, source_of
 from ingest.project.flows import Step
 from ingest.readers import stored
 from ingest.readers.options import Reading
-from ingest.readers.pieces import Piece, digest_of, parse, pieces
+from ingest.readers.parsing import parse
+from ingest.readers.pieces import Piece, digest_of, pieces
 from ingest.readers.sources import STDIN, Source
 from ingest.readers.walk import Walk
 from ingest.stores import Readable, Scope

@@ -11,7 +11,8 @@ from ingest.engine import selection, tasks
 from ingest.engine.admission import Admission
 from ingest.engine.databases import readable
 from ingest.engine.observer import Observer
-from ingest.engine.pool import Pool, cores
+from ingest.engine.pool import Pool
+from ingest.engine.processes import cores
 from ingest.engine.resuming import check_sources
 from ingest.engine.retrying import rejected_items, retry_files
 from ingest.engine.session import Summary, load, piece_size, sitting, tallies, workers_for

@@ -10,7 +10,8 @@ from msgspec import Struct
 from ingest.engine import tasks
 from ingest.engine.admission import Admission
 from ingest.engine.observer import Observer
-from ingest.engine.pool import Pool, cores
+from ingest.engine.pool import Pool
+from ingest.engine.processes import cores
 from ingest.engine.stage import Stage
 from ingest.engine.writer import Session, Stopped, Writer
 from ingest.errors import IngestError, UsageError

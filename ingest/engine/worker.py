@@ -17,7 +17,8 @@ from ingest.model import Batch, Context, Reject, place_of, source_of
 from ingest.readers import uris
 from ingest.readers.bundles import Bundle, allows_bundles, bundle_format, bundles
 from ingest.readers.options import Reading
-from ingest.readers.pieces import Parsed, Piece, parse, pieces
+from ingest.readers.parsing import Parsed, parse
+from ingest.readers.pieces import Piece, pieces
 from ingest.readers.sources import Source
 
 Task = list[Piece | Source]

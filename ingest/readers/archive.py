@@ -17,7 +17,8 @@ from ingest.readers.encoding import text_of
 from ingest.readers.feed import Feed
 from ingest.readers.options import Reading
 from ingest.readers.records import Cut, Findings
-from ingest.readers.sources import Entry, Source, as_bad_file, check_expansion, open_archive
+from ingest.readers.sources import Entry, Source
+from ingest.readers.unpacking import as_bad_file, check_expansion, open_archive
 from ingest.readers.uris import check_uri
 
 ROOT, PERMISSION = "com.marklogic.contentpump.DocumentMetadata", "com.marklogic.xcc.ContentPermission"

@@ -14,7 +14,8 @@ from ingest.errors import BadFile, BadRecord
 from ingest.model import LAST_RECORD, RECORD_BITS, Batch, Reject
 from ingest.readers.options import MEGABYTE, Reading
 from ingest.readers.pieces import reader
-from ingest.readers.sources import Source, content
+from ingest.readers.sources import Source
+from ingest.readers.unpacking import content
 from ingest.readers.uris import file_uris
 
 _OPENINGS = {"json": b"{", "xml": b"<"}

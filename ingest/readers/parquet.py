@@ -11,7 +11,8 @@ from ingest.readers import arrowjson, jsonrecords
 from ingest.readers.feed import Feed
 from ingest.readers.options import Reading
 from ingest.readers.records import Cut, Findings, Records
-from ingest.readers.sources import Source, as_bad_file, seekable
+from ingest.readers.sources import Source
+from ingest.readers.unpacking import as_bad_file, seekable
 
 # Most rows are wider than this, however well they compress.
 _ROW_BYTES = 128

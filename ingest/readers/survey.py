@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import xxhash
 from msgspec import Struct
 
-from ingest.readers.sources import Truncated
+from ingest.readers.unpacking import Truncated
 
 SAMPLE_BYTES = 1 << 16
 

@@ -12,7 +12,8 @@ from msgspec import structs
 
 from ingest.errors import BadFile, UsageError
 from ingest.readers.options import Reading
-from ingest.readers.sources import Source, as_bad_file, check_expansion, open_archive, printable
+from ingest.readers.sources import Source, printable
+from ingest.readers.unpacking import as_bad_file, check_expansion, open_archive
 
 MAX_ARCHIVE_DEPTH = 4
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini"}

@@ -153,15 +153,15 @@ class Hub:
         return self._stores[database]
 
     def _open(self, database: str) -> Store:
+        if self.store == "tinydb":
+            from ingest.stores.tinydb import TinyDbStore
+
+            return TinyDbStore(self._file(database), self.scratch)
         self.mark_upgraded()
         if self.store == "files":
             from ingest.stores.files import FilesStore
 
             return FilesStore(self._file(database), os.path.join(self.path, database), self.scratch)
-        if self.store == "tinydb":
-            from ingest.stores.tinydb import TinyDbStore
-
-            return TinyDbStore(self._file(database), self.scratch)
         return SqliteStore(self._file(database), self.scratch)
 
     def close(self) -> None:

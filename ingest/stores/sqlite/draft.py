@@ -55,7 +55,7 @@ class Draft:
             ):
                 source.backup(target)
         os.remove(self._path)
-        disk.sync_each([self._target, os.path.dirname(self._target)])
+        disk.sync_each([os.path.dirname(self._target)])
 
     def _close(self) -> None:
         if self._flusher:

@@ -8,7 +8,7 @@ import contextlib
 import sqlite3
 from array import array
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate
 
@@ -73,21 +73,10 @@ class SqliteStore(SqliteReader):
         first, count = self._merger.add(delivery.run, self._next), len(delivery)
         self._next, self._count = first + count, self._count + count
         # A batch is numbered after its first document, so a number is never used again for other contents.
-        db.execute(
-            "INSERT INTO batches VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(first, first + count - 1, count, delivery.stage, batch.format, batch.head, batch.tail),
-                *map(as_json, (context.collections, context.metadata, context.permissions)),
-                *(
-                    context.quality,
-                    context.properties,
-                    delivery.job,
-                    delivery.step,
-                    as_json(delivery.files),
-                    batch.shape,
-                ),
-            ),
-        )
+        row: list[object] = [first, first + count - 1, count, delivery.stage, batch.format, batch.head, batch.tail]
+        row += map(as_json, (context.collections, context.metadata, context.permissions))
+        row += context.quality, context.properties, delivery.job, delivery.step, as_json(delivery.files), batch.shape
+        db.execute("INSERT INTO batches VALUES (?1, ?1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         db.executemany("INSERT OR IGNORE INTO memberships VALUES (?, ?)", [(c, first) for c in context.collections])
         numbers = accumulate(map(len, delivery.packs), initial=first)
         db.executemany(INSERT_PACK, [(n, first, len(p), *structs.astuple(p)) for n, p in zip(numbers, delivery.packs)])
@@ -175,13 +164,18 @@ class SqliteStore(SqliteReader):
 
     def _by_pack(self, numbers: Iterable[int]) -> Iterator[tuple[int, int, int, list[int]]]:
         """The id, batch and live count of each pack that holds some of the documents, and their numbers."""
-        ordered, start = sorted(numbers), 0
         statement = f"SELECT id, batch, live, length(places) / 8 FROM packs p WHERE {PACK_OF.format(number='?')}"
-        while start < len(ordered):
-            id, batch, live, slots = self.db.execute(statement, [ordered[start]]).fetchone()
-            stop = bisect_left(ordered, id + slots, start + 1)
-            yield id, batch, live, ordered[start:stop]
-            start = stop
+        # Sorted range by range, as a list of millions takes five times the memory of an array.
+        ranges: dict[int, array[int]] = defaultdict(lambda: array("q"))
+        for number in numbers:
+            ranges[number >> 18].append(number)
+        for ordered in (sorted(own) for _, own in sorted(ranges.items())):
+            start = 0
+            while start < len(ordered):
+                id, batch, live, slots = self.db.execute(statement, [ordered[start]]).fetchone()
+                stop = bisect_left(ordered, id + slots, start + 1)
+                yield id, batch, live, ordered[start:stop]
+                start = stop
 
     def _pack(self, id: int) -> Pack:
         return Pack(*self.db.execute(f"SELECT {PACK} FROM packs p WHERE id = ?", [id]).fetchone())
