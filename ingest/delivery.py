@@ -13,8 +13,8 @@ from typing import Any, Self
 import msgspec
 from msgspec import Struct, structs
 
+from ingest.indexing import Entries, entries_of
 from ingest.model import Batch
-from ingest.runs import Run, run_of
 
 # Two packs fill a page of SQLite, and one is little to copy for a reader that wants a single document.
 _PACK_BYTES = 16_000
@@ -99,7 +99,7 @@ class Delivery(Struct):
     frame: Batch
     """The batch without its URIs and bodies."""
     packs: list[Pack]
-    run: Run
+    entries: Entries
     job: str
     stage: str
     """Within a stage a URI belongs to one record. A document of another stage is simply replaced."""
@@ -124,5 +124,5 @@ def delivery_of(
     batch: Batch, job: str, stage: str, step: str | None, files: dict[int, str], lines: Sequence[int]
 ) -> Delivery:
     packs = pack(batch.uris, batch.bodies, batch.places, lines)
-    run = run_of(batch.uris, any("\\" in item.uris for item in packs))
-    return Delivery(structs.replace(batch, uris=[], bodies=[]), packs, run, job, stage, step, files)
+    entries = entries_of(batch.uris, any("\\" in item.uris for item in packs))
+    return Delivery(structs.replace(batch, uris=[], bodies=[]), packs, entries, job, stage, step, files)

@@ -112,13 +112,13 @@ def test_a_kill_at_any_moment_then_resume_gives_the_unbroken_result(cli, store):
 
 @pytest.fixture
 def held(cli):
-    """An import that has committed some records and waits in a step."""
+    """An import that has a checkpoint after some records, and waits in a step."""
     cli.module("gate", GATE)
     cli.flow("ingest", "gate")
     cli.write("hold", "")
     path = cli.write("a.csv", "id,pad\n" + "".join(f"{n},{'x' * 40}\n" for n in range(1, 3001)))
     process = cli.start("import", path, "--flow", "f", "--workers", 2)
-    wait_for(lambda: os.path.exists("reached") and int(cli("count", "--database", "final").stdout))
+    wait_for(lambda: os.path.exists("reached") and cli.lines("jobs")[0]["read"])
     yield process
     for other in group(process):
         other.kill()

@@ -149,7 +149,7 @@ def test_a_reader_and_a_writer_may_make_a_database_at_once(cli):
 
 
 def test_large_commits_match_a_dict_in_the_store_and_its_view(cli):
-    """Large enough for many packs, for runs that are merged in several steps, and for numbers that gain a digit."""
+    """Large enough for many packs, for entries that are merged in several steps, and for numbers that gain a digit."""
     chance, model = random.Random(1), {}
     with (hub := Hub("hub")).locked():
         database = hub.open("d")

@@ -34,7 +34,7 @@ class Held(Struct, gc=False):
         return Claim(number, self.place, document.origin.file, document.origin.line, hash(content))
 
 
-def runs(items: Iterable[Held]) -> Iterator[tuple[Shared, list[Held]]]:
+def by_batch(items: Iterable[Held]) -> Iterator[tuple[Shared, list[Held]]]:
     for shared, group in groupby(items, key=attrgetter("shared")):
         while part := list(islice(group, 1000)):
             yield shared, part
@@ -104,7 +104,7 @@ class MemoryStore:
 
     def batches(self, scope: Scope) -> Iterator[Batch]:
         wanted = set(self._matching(scope))
-        for shared, items in runs(held for uri, held in self.held.items() if uri in wanted):
+        for shared, items in by_batch(held for uri, held in self.held.items() if uri in wanted):
             yield shared.batch([held.uri for held in items], [held.body for held in items])
 
     def unchanging(self) -> AbstractContextManager[object]:

@@ -13,7 +13,7 @@ from ingest import jsontext
 from ingest.errors import UsageError
 from ingest.model import Context, Document, Format, Origin, Permission, record_of, source_of
 from ingest.stores import disk
-from ingest.stores.memory import Held, MemoryStore, runs
+from ingest.stores.memory import Held, MemoryStore, by_batch
 from ingest.stores.shared import Shared
 
 _ROWS, _ORIGINS = TinyDB.default_table_name, "_ingest"
@@ -92,12 +92,12 @@ class TinyDbStore(MemoryStore):
             self.held[row.uri] = Held(shared, row.uri, body, place, origin.line or 0)
 
     def commit(self) -> None:
-        origins = iter([b'"1":{%b}' % b",".join(starmap(_origins, runs(self.held.values())))])
+        origins = iter([b'"1":{%b}' % b",".join(starmap(_origins, by_batch(self.held.values())))])
         self._db.storage.write({_ROWS: self._rows(), _ORIGINS: origins, **self._tables})  # type: ignore[dict-item]
 
     def _rows(self) -> Iterator[bytes]:
         numbers = count(1)
-        for shared, items in runs(self.held.values()):
+        for shared, items in by_batch(self.held.values()):
             head, tail, bodies = shared.head.encode(), shared.tail.encode(), [item.body for item in items]
             if shared.format == "binary":
                 bodies = list(map(jsontext.dump, bodies))

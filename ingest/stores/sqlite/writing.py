@@ -15,7 +15,7 @@ from itertools import accumulate
 from msgspec import structs
 
 from ingest.delivery import Delivery, Pack, integers
-from ingest.runs import Merger
+from ingest.indexing import Merger
 from ingest.stores import Claim, Scope
 from ingest.stores.connection import Checkpoints, connect, migrate
 from ingest.stores.sqlite.draft import Draft, is_new
@@ -70,7 +70,7 @@ class SqliteStore(SqliteReader):
             self._first = self._next = last[0] + 1 if last else 1
             self._stage = delivery.stage
         db, batch, context = self.db, delivery.frame, delivery.frame.context
-        first, count = self._merger.add(delivery.run, self._next), len(delivery)
+        first, count = self._merger.add(delivery.entries, self._next), len(delivery)
         self._next, self._count = first + count, self._count + count
         # A batch is numbered after its first document, so a number is never used again for other contents.
         row: list[object] = [first, first + count - 1, count, delivery.stage, batch.format, batch.head, batch.tail]

@@ -1,4 +1,4 @@
-"""Sorts URIs for SQLite's index: each worker sorts its batch into a run, and the writer merges the runs of a commit.
+"""Sorts URIs for SQLite's index: workers sort the entries of each batch, and the writer merges those of a commit.
 
 An entry is a member of a JSON object, from a URI to its document's number, since one such object is the fastest way to
 hand SQLite many rows. Only the writer knows how the numbers start, so an entry has a gap there.
@@ -19,7 +19,9 @@ _CHUNK_ENTRIES, _MIN_CHUNKS, _MAX_CHUNKS = 128, 128, 2048
 _IN_MEMORY = 1 << 20
 
 
-class Run(Struct):
+class Entries(Struct):
+    """Those of one batch, sorted."""
+
     digits: int
     """So many at the end of a number count the batch's documents."""
     starts: list[str]
@@ -32,38 +34,38 @@ def _endings(digits: int, count: int) -> list[str]:
     return [f'":{_GAP}{index:0{digits}}' for index in range(count)]
 
 
-def run_of(uris: list[str], escaped: bool) -> Run:
+def entries_of(uris: list[str], escaped: bool) -> Entries:
     """`escaped` says that JSON escapes a character of some URI."""
     texts = [msgspec.json.encode(uri)[1:-1].decode() for uri in uris] if escaped else uris
     digits = len(str(len(uris) - 1))
     entries = sorted(map(operator.add, texts, _endings(digits, 1 << len(uris).bit_length())))
     chunks = [_BREAK.join(entries[at : at + _CHUNK_ENTRIES]).encode() for at in range(0, len(uris), _CHUNK_ENTRIES)]
-    return Run(digits, [entry[: -digits - 1] for entry in entries[::_CHUNK_ENTRIES]], chunks)
+    return Entries(digits, [entry[: -digits - 1] for entry in entries[::_CHUNK_ENTRIES]], chunks)
 
 
 class Merger:
-    """The runs wait in a file, so a commit of any size takes little memory."""
+    """The entries wait in a file, so a commit of any size takes little memory."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         self._chunks: list[tuple[str, int, int, int, int]] = []
-        self._runs = self._highest = 0
+        self._batches = self._highest = 0
 
-    def add(self, run: Run, free: int) -> int:
+    def add(self, entries: Entries, free: int) -> int:
         """Gives the number of the batch's first document: the next round one from `free` on."""
-        unit: int = 10**run.digits
+        unit: int = 10**entries.digits
         stem, offset = -(-free // unit), self._file.tell()
-        self._file.write(b"".join(run.chunks))
-        for start, chunk in zip(run.starts, run.chunks):
-            self._chunks.append((start, offset, len(chunk), stem, run.digits))
+        self._file.write(b"".join(entries.chunks))
+        for start, chunk in zip(entries.starts, entries.chunks):
+            self._chunks.append((start, offset, len(chunk), stem, entries.digits))
             offset += len(chunk)
-        self._runs, self._highest = self._runs + 1, stem * unit
+        self._batches, self._highest = self._batches + 1, stem * unit
         return self._highest
 
     def objects(self) -> Generator[str, None, None]:
         """All entries, sorted, in JSON objects. Those of one URI follow each other, the oldest first."""
         self._chunks.sort()
-        step = max(_MIN_CHUNKS, min(self._runs, _MAX_CHUNKS))
+        step = max(_MIN_CHUNKS, min(self._batches, _MAX_CHUNKS))
         merged = self._merge(step)
         if len(self._chunks) <= step:
             yield from merged
