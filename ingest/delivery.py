@@ -43,12 +43,13 @@ class Pack(Struct, gc=False):
     def uri_list(self) -> list[Any]:
         return msgspec.json.decode(self.uris, type=list[str | None])
 
-    def body_list(self) -> list[Any]:
+    def body_list(self, slots: Sequence[int] | None = None) -> list[Any]:
         if (data := self.bodies) is None:
-            return [None] * len(self)
+            return [None] * len(self if slots is None else slots)
         offsets = msgspec.json.decode(self.offsets, type=list[int])
         base = offsets[0]
-        return [data[start - base : end - base] for start, end in pairwise(offsets)]
+        spans = pairwise(offsets) if slots is None else (offsets[slot : slot + 2] for slot in slots)
+        return [data[start - base : end - base] for start, end in spans]
 
     def without(self, slots: Collection[int]) -> Self:
         uris = [None if slot in slots else uri for slot, uri in enumerate(self.uri_list())]

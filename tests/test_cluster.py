@@ -1,5 +1,6 @@
 """A real Dask scheduler and worker processes, on loopback."""
 
+import builtins
 import json
 import os
 import signal
@@ -24,6 +25,15 @@ STEP = """
         c.context.metadata["file"] = __file__
         return c
 """
+
+
+def hide(part):
+    """Runs in a worker, which then finds no file under such a path, as on another machine."""
+
+    def hiding(function):
+        return lambda path, *rest, **more: function("/no/such" if part in str(path) else path, *rest, **more)
+
+    builtins.open, os.open, os.stat = hiding(builtins.open), hiding(os.open), hiding(os.stat)
 
 
 @pytest.fixture(scope="module")
@@ -58,3 +68,34 @@ def test_the_same_documents_as_a_local_run_also_when_a_worker_is_killed(cli, add
     assert cli.process("run", "f", *options).returncode == 1
     assert ["died" in reject["reason"] for reject in cli.rejects()] == [True, False]
     assert cli.contents("final")["/a.csv/2000.json"]["twice"] == -1999
+
+
+def test_workers_need_not_see_the_input_and_get_linked_folders(cli, address):
+    cli.write("lookups/rate.txt", "2")
+    cli.module(
+        "s",
+        "import os\ndef main(c, o):\n    c.value['rate'] = open(os.path.dirname(__file__) + '/lookups/rate.txt').read()\n    return c",
+    )
+    os.symlink("../lookups", "transforms/lookups")
+    os.symlink("../transforms", "lookups/loop")
+    cli.flow("s")
+    cli.write("in/a.json", {"n": 1})
+    with distributed.Client(address, set_as_default=False) as client:
+        client.run(hide, str(cli.root / "in"))
+        assert cli.process("import", "in", "--flow", "f", "--scheduler", address).returncode == 0
+    assert cli.values("final") == [{"n": 1, "rate": "2"}]
+
+
+def test_a_step_whose_worker_cannot_see_the_hub_is_rejected(cli, address):
+    cli.load(cli.write("rate.json", "2"))
+    cli.module(
+        "s",
+        "import ingest\ndef main(c, o):\n    c.value = [ingest.database('staging').get('/rate.json').value]\n    return c",
+    )
+    cli.flow("s")
+    line = ["import", cli.write("a.json", "{}"), "--flow", "f", "--scheduler", address]
+    assert (cli.process(*line).returncode, cli.values("final")) == (0, [[2]])
+    with distributed.Client(address, set_as_default=False) as client:
+        client.run(hide, str(cli.root / "hub"))
+        assert cli.process(*line).returncode == 1
+    assert "cannot see the hub" in cli.rejects()[0]["reason"]

@@ -170,3 +170,9 @@ def test_marklogics_example_inputs(cli, store, outside):
     assert counts(cli.load(*folders, "--store", store)) == (6 + 5 + 2 * rows, 0, 0)
     assert '"zip":"00601"' in cli("get", f"{folders[2]}/zipCodes.csv/1.json").stdout
     assert cli.load(outside / "dh-5-example/input.zip", "--database", "orders")["loaded"] > 1600
+
+
+def test_very_many_repeats_are_judged_across_early_commits(cli):
+    path = cli.write("a.csv", "id,n\n" + "".join(f"{n % 3},{n}\n" for n in range(120_000)))
+    summary = cli.load(path, "--uri", "/{id}", "--on-duplicate", "last", "--piece-size", 100_000)
+    assert (summary["replaced"], [row["n"] for row in cli.values()]) == (119_997, ["119997", "119998", "119999"])

@@ -61,3 +61,19 @@ def test_format_1_is_migrated_whole_with_the_gaps_that_replaced_documents_left(c
 def test_a_snapshot_of_format_1_is_read():
     data = msgspec.msgpack.encode([("json", "", "", "foreign", b"{}", ["/a"], ['"é"'])])
     assert [batch.contents() for batch in stored.unpack(Cut(data, 1, 0), 1)] == [['"é"']]
+
+
+def test_a_file_whose_records_format_1_numbered_otherwise_is_another_version(cli):
+    """Format 1 took group labels for the header, as --skip-rows 0 does."""
+    path = cli.write("a.csv", ",Sales,,\nid,a,b,c\nA,1,2,3\nB,1\nC,1,2,3\n")
+    cli.load(path, "--skip-rows", 0, code=1)
+    with closing(sqlite3.connect("hub/jobs.sqlite")) as db, db:
+        assert db.execute(
+            "UPDATE jobs SET job = replace(job, '\"skipRows\":0', '') WHERE instr(job, 'skipRows')"
+        ).rowcount
+    before = cli.contents()
+    assert "numbers have moved" in cli("retry", code=1).stderr
+    assert "another version" in cli("import", path, code=1).stderr
+    assert cli.contents() == before
+    cli.load(path, "--replace", code=1)
+    assert [row["id"] for row in cli.values()] == ["A", "C"]

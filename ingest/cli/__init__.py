@@ -86,6 +86,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Records form no cycles, and the collector would walk them again and again.
+    gc.set_threshold(100_000)
     # Or the interpreter would search all that is left for cycles, only to end.
     atexit.register(gc.freeze)
     cli(prog_name="ingest", windows_expand_args=False)

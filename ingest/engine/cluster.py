@@ -8,8 +8,8 @@ import logging
 import os
 import tempfile
 import threading
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from typing import Any
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
+from typing import Any, NoReturn
 
 import xxhash
 from msgspec import structs
@@ -18,8 +18,10 @@ from ingest.engine.parcels import Parcel
 from ingest.engine.runner import Runner
 from ingest.engine.stage import Stage, module_files
 from ingest.engine.worker import Outcome, Task, work
-from ingest.errors import IngestError, UsageError
+from ingest.errors import BadRecord, IngestError, UsageError
 from ingest.project import modules
+from ingest.readers.pieces import Piece, pieces
+from ingest.steps import access
 
 # Loaded modules and their access to the hub belong to the process, and a Dask worker may have several threads.
 _one_at_a_time = threading.Lock()
@@ -49,7 +51,10 @@ def _unpack(stage: Stage, files: dict[str, bytes], base: str) -> Stage:
     )
 
 
-def _work(stage: Stage, files: Parcel[dict[str, bytes]], task: Parcel[Task], name: str) -> Parcel[Outcome]:
+def _work(
+    stage: Stage, files: Parcel[dict[str, bytes]], task: Parcel[Task], name: str, sign: str | None
+) -> Parcel[Outcome]:
+    """`sign` is a file that only this job's own hub has."""
     global _runner
     from distributed import get_worker
 
@@ -58,12 +63,19 @@ def _work(stage: Stage, files: Parcel[dict[str, bytes]], task: Parcel[Task], nam
         if not _runner or _runner.stage.id != name:
             modules.forget()
             _runner = Runner(structs.replace(_unpack(stage, files.open(), base), id=name))
+            if sign and not os.path.exists(sign):
+                access.current.open = _refuse
         outcome = work(_runner, task.open())
     for shipment in outcome.shipments:
         shipment.delivery.stage = stage.id
     for reject in outcome.rejects:
         reject.fix, reject.trace = (text and text.replace(base, "") for text in (reject.fix, reject.trace))
     return Parcel(outcome, None)
+
+
+def _refuse(database: str) -> NoReturn:
+    fix = "share the hub's folder at the same path, or run without --scheduler"
+    raise BadRecord(f"the step reads {database}, and its cluster worker cannot see the hub", fix)
 
 
 def _same(value: Any) -> Any:
@@ -102,10 +114,18 @@ class Cluster:
             self._shipped[stage.id] = name, self._client.submit(_same, Parcel(files, None), pure=False)
         return self._shipped[stage.id]
 
-    def submit(self, stage: Stage, task: Parcel[Task]) -> Future[Parcel[Outcome]]:
+    def submit(self, stage: Stage, task: Parcel[Task], scratch: str) -> Future[Parcel[Outcome]]:
         name, files = self._ship(stage)
+        # A dry run's scratch folder is elsewhere, and it leaves the hub untouched.
+        sign = os.path.join(scratch, name) if scratch.startswith(os.path.join(stage.setting.hub, "")) else None
+        if sign:
+            open(sign, "a").close()
+        # Small files too are read here: another machine may have something else at their paths.
+        cut: Task = [
+            p for item in task.open() for p in ([item] if isinstance(item, Piece) else pieces(item, stage.reading))
+        ]
         return self._waiters.submit(
-            _result, self._client.submit(_work, stage, files, Parcel(task.open(), None), name, pure=False)
+            _result, self._client.submit(_work, stage, files, Parcel(cut, None), name, sign, pure=False)
         )
 
     def close(self) -> None:
@@ -120,7 +140,9 @@ def _result(future: Any) -> Parcel[Outcome]:
         outcome: Parcel[Outcome] = future.result()
     except KilledWorker:
         raise BrokenExecutor from None
+    except CancelledError:
+        raise IngestError("the connection to the scheduler was lost", "start it again, or go on without it") from None
     except Exception as error:
-        fix = "check the scheduler, and give each worker the same version of ingest and the input at the same path"
+        fix = "check the scheduler, and give each worker the same version of ingest"
         raise IngestError(f"the cluster failed: {modules.describe(error)}", fix) from None
     return outcome

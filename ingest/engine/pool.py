@@ -170,7 +170,7 @@ class Pool:
         cluster = self._cluster
 
         def send(task: Parcel[Task]) -> Future[Parcel[Outcome]]:
-            return cluster.submit(stage, task) if cluster else submit(task, scratch, {}, None)
+            return cluster.submit(stage, task, scratch) if cluster else submit(task, scratch, {}, None)
 
         with Feeder(tasks, scratch, send, max(_AHEAD, 4 * (cluster.threads if cluster else self._workers))) as feeder:
             for sent in feeder:

@@ -174,6 +174,13 @@ def fingerprint(stage: Stage, request: Request) -> str:
     return digest.hexdigest()
 
 
+def _leads_back(folder: str) -> bool:
+    """Whether it is a link to a folder on the way to it."""
+    from pathlib import Path
+
+    return os.path.islink(folder) and any(os.path.samefile(folder, above) for above in Path(folder).parents)
+
+
 def module_files(stage: Stage) -> list[str]:
     """All of transforms/ and the lookup data; for a module elsewhere, the Python files beside it."""
     if not stage.runs_modules:
@@ -186,11 +193,12 @@ def module_files(stage: Stage) -> list[str]:
         data,
         *(os.path.dirname(s.module) for s in stage.steps if s.module and not s.module.startswith(root)),
     }:
-        for folder, folders, found in os.walk(top):
+        for folder, folders, found in os.walk(top, followlinks=top in (root, data)):
             folders[:] = [
                 name
                 for name in folders
                 if not name.startswith((".", "__pycache__"))
+                and not _leads_back(os.path.join(folder, name))
                 and (top in (root, data) or any(n.endswith(".py") for n in os.listdir(os.path.join(folder, name))))
             ]
             wanted = (

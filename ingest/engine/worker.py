@@ -43,6 +43,8 @@ class Shipment(Struct):
     database: str
     delivery: Delivery
     forced: bool
+    repeats: int
+    """About how many of its URIs stand in it twice."""
 
 
 class Outcome(Struct):
@@ -183,7 +185,9 @@ def _shipments(result: Result, parts: list[Parsed | Bundle], stage: Stage) -> It
         own = files if len(files) < 2 else {number: files[number] for number in map(source_of, places)}
         step = stage.steps[output.order].name if stage.steps else None
         delivery = delivery_of(output.batch, stage.setting.job, stage.id, step, own, lines)
-        yield Shipment(output.order, output.database, delivery, output.forced)
+        sample = output.batch.uris[:1000]
+        repeats = len(places) - len(places) * len(set(sample)) // len(sample)
+        yield Shipment(output.order, output.database, delivery, output.forced, repeats)
 
 
 def _versions(result: Result, parsed: list[Parsed], reading: Reading) -> Iterator[Version]:

@@ -28,6 +28,8 @@ END = 1 << 62
 COMMIT_SECONDS = 2.0
 _MANY_DOCUMENTS = 1_000_000
 _MANY_REJECTS = 50_000
+# Each takes memory until it is judged.
+_MANY_REPEATS = 50_000
 
 
 class Session(Struct):
@@ -59,12 +61,13 @@ class Writer:
         self._rejected = 0
         self._done = 0 if session.retrying else session.job.done
         self._share = (0, 0.0)
+        self._repeat_rate = 0.0
         self._reset()
 
     def _reset(self) -> None:
         self._window: list[tuple[Parcel[Task], Outcome]] = []
         self._added: list[Added] = []
-        self._documents = self._rejects = 0
+        self._documents = self._rejects = self._repeats = 0
         self._since = time.monotonic()
 
     def _store(self, database: str) -> Store:
@@ -85,6 +88,7 @@ class Writer:
             first = self._store(shipment.database).add(delivery)
             self._added.append(as_added(shipment, first))
             self._documents += len(delivery)
+            self._repeats += max(shipment.repeats, round(len(delivery) * self._repeat_rate))
             observer.deliver(shipment.database, delivery)
         outcome.shipments = []
         self._window.append((task, outcome))
@@ -103,9 +107,8 @@ class Writer:
             due = self._window[-1][1].marks[-1].through >= ahead[0]
         else:
             due = time.monotonic() - self._since >= max(COMMIT_SECONDS, 8 * cost)
-            due |= (
-                cost < 0.5 and self._documents >= max(_MANY_DOCUMENTS, self._size)
-            ) or self._rejects >= _MANY_REJECTS
+            due |= cost < 0.5 and self._documents >= max(_MANY_DOCUMENTS, self._size)
+            due |= self._rejects >= _MANY_REJECTS or self._repeats >= _MANY_REPEATS
         due |= self._documents >= (self._session.job.request.commit_every or END) and not ahead
         if due or (allowed is not None and self._rejected + self._rejects > allowed):
             self.commit()
@@ -152,6 +155,8 @@ class Writer:
     def _decide(self) -> tuple[Verdict, list[Reject], int]:
         """Settle repeats, and find the place at which there is one reject too many, if there is one."""
         contests = {name: list(store.contests()) for name, store in self._stores.items()}
+        repeats = sum(len(claims) - 1 for found in contests.values() for _, claims in found)
+        self._repeat_rate = repeats / max(self._documents, 1)
         policy, done = self._session.job.request.on_duplicate, END if self._session.retrying else self._done
         verdict = judge(contests, self._added, policy, done, END)
         known = [reject for _, outcome in self._window for reject in outcome.rejects]

@@ -85,6 +85,8 @@ def sniff(feed: Feed, extension: str, findings: Findings) -> Dialect | None:
             delimiter, rows = delimiter + " ", spaced
     if delimiter != usual and not reading.delimiter:
         findings.notes.append(f"delimiter: {_DELIMITERS.get(delimiter, repr(delimiter))}")
+    if may_have_title and _are_group_labels(rows[start:]):
+        start, findings.renumbered = start + 1, True
     header, body = rows[start], rows[start + (not reading.no_header) :]
     titles = [title for _ in range(header.line) if (title := _take_line(feed)).strip(f" \t\r\n{delimiter}".encode())]
     if titles:
@@ -177,7 +179,7 @@ def _is_under_title(rows: list[_Row], index: int, most: int) -> bool:
     if len(first.cells) == len(row.cells) or most > 1:
         labelled = all(title.cells[0].endswith(b":") for title in rows[:index] if title.filled > 1)
         titled = first.filled == 1 or labelled or (len(first.cells) != len(row.cells) and most <= len(row.cells) // 2)
-        return not any(row.numeric) and ((titled and bool(first.cells[0])) or _is_under_groups(rows, index))
+        return titled and bool(first.cells[0]) and not any(row.numeric)
     # One column of "Smith, John" is no table under a title.
     numbers_below = any(any(later.numeric) for later in rows[index + 1 :])
     one_column = len(row.cells) == 2 and (
@@ -186,11 +188,12 @@ def _is_under_title(rows: list[_Row], index: int, most: int) -> bool:
     return not (row.numeric[0] or one_column)
 
 
-def _is_under_groups(rows: list[_Row], index: int) -> bool:
-    """Merged cells that group columns leave their row mostly blank, and a header has words above numbers."""
-    names, below = rows[index].cells, [row.numeric for row in rows[index + 1 :]]
-    named = len(set(filter(None, names))) == len(names)
-    return named and rows[0].filled <= len(names) // 2 and any(map(all, zip(*below)))
+def _are_group_labels(rows: list[_Row]) -> bool:
+    """Of the first row. Merged cells leave it mostly blank, and the header under it has words above numbers."""
+    if len(rows) < 3 or len(rows[0].cells) != len(names := rows[1].cells) or rows[0].filled > len(names) // 2:
+        return False
+    is_header = len(set(filter(None, names))) == len(names) and not any(rows[1].numeric)
+    return is_header and _heads_its_columns(rows, 1) and any(map(all, zip(*(row.numeric for row in rows[2:]))))
 
 
 def _names(header: _Row, line: int) -> list[str]:

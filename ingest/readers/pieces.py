@@ -1,11 +1,12 @@
 """A source to pieces: the half of reading that goes in order, for all formats."""
 
 import codecs
+import contextlib
 import functools
 import importlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import cast
 
@@ -70,13 +71,16 @@ def reader(format: str | None) -> Reader:
 
 
 def digest_of(source: Source, reading: Reading) -> str | None:
+    if source.format(reading) == "csv":
+        with contextlib.closing(pieces(source, reading)) as found:
+            return next(found).digest or None
     try:
         return None if source.fault else survey(blocks(source, reading), text=False).digest
     except BadFile:
         return None
 
 
-def pieces(source: Source, reading: Reading, glance: bool = False) -> Iterator[Piece]:
+def pieces(source: Source, reading: Reading, glance: bool = False) -> Generator[Piece, None, None]:
     """At least one. With `glance`, only the file's start is surveyed, for previews of large files."""
     if source.stored:
         yield from _stored_pieces(source)
@@ -91,7 +95,7 @@ def pieces(source: Source, reading: Reading, glance: bool = False) -> Iterator[P
         for cut in reader(source.format(reading)).cut(source, feed, findings):
             if isinstance(cut, Cut) and not cut.count:
                 continue
-            piece = Piece(source, held.numbers.stop, digest=found.digest, findings=findings)
+            piece = Piece(source, held.numbers.stop, digest=found.digest + "+" * findings.renumbered, findings=findings)
             piece.cut, piece.fault = (cut, None) if isinstance(cut, Cut) else (None, cut)
             piece.share = min(1.0, feed.offset / max(found.size, 1))
             if held.numbers:

@@ -22,8 +22,11 @@ def connect(path: str, schema: str, page_size: int, logged: bool = True) -> sqli
         db.executescript(f"PRAGMA synchronous={'FULL' if logged else 'OFF'}; PRAGMA secure_delete=FAST")
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             _create(db, path, schema, page_size, "WAL" if logged else "MEMORY")
-    except BaseException:
+    except BaseException as error:
         db.close()
+        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_READONLY"):
+            fix = "make its folder writable, or copy the hub to one that is"
+            raise UsageError("SQLite needs write access, also to read this file", fix, path) from None
         raise
     return db
 

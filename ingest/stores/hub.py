@@ -82,8 +82,12 @@ class Hub:
 
     def mark_upgraded(self) -> None:
         """Each SQLite file is migrated as it is opened. Earlier releases must refuse the hub from then on."""
-        if self._version < FORMAT_VERSION:
-            self.create()
+        try:
+            if self._version < FORMAT_VERSION:
+                self.create()
+        except OSError as error:
+            cause = f"the hub has format version {self._version} and cannot be converted: {error.strerror}"
+            raise UsageError(cause, "make it writable, or copy it to a folder that is", self.path) from None
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ PACK_OF = "p.id = (SELECT max(id) FROM packs WHERE id <= {number})"
 _OFFSET = "substr(p.offsets, 11 * ({}) + 2, 10)"
 _START, _END, _BASE = _OFFSET.format("{slot}"), _OFFSET.format("{slot} + 1"), _OFFSET.format(0)
 # substr gives NULL for any part of an empty blob.
-BODY = f"CASE p.bodies WHEN x'' THEN x'' ELSE substr(p.bodies, {_START} - {_BASE} + 1, {_END} - {_START}) END"
+BODY = f"CASE length(p.bodies) WHEN 0 THEN x'' ELSE substr(p.bodies, {_START} - {_BASE} + 1, {_END} - {_START}) END"
 _VIEWED = BODY.format(slot="u.id - p.id")
 
 _PACKS = """CREATE TABLE IF NOT EXISTS packs(
@@ -42,15 +42,19 @@ INSERT_PACK = "INSERT INTO packs VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 def pack_bodies(db: sqlite3.Connection) -> None:
     """Version 1 has a row of `bodies` for each document. They keep their numbers, so the other tables stay."""
     db.execute(_PACKS)
-    rows = db.execute("SELECT batch, body IS NULL, id, uri, CAST(body AS BLOB), place, line FROM bodies ORDER BY id")
-    for (batch, is_file), group in groupby(rows, key=itemgetter(0, 1)):
-        found = {row[2]: row[3:] for row in group}
-        first = min(found)
-        uris, bodies, places, lines = zip(*(found.get(n, (None, b"", 0, 0)) for n in range(first, max(found) + 1)))
-        for item in pack(uris, [body or b"" for body in bodies], places, lines):
-            item.bodies = None if is_file else item.bodies
-            if live := sum(map(bool, item.uri_list())):
-                db.execute(INSERT_PACK, (first, batch, live, *structs.astuple(item)))
-            first += len(item)
+    for batch, *span in db.execute("SELECT id, first, last FROM batches").fetchall():
+        columns = "body IS NULL, id, uri, CAST(body AS BLOB), place, line"
+        rows = db.execute(f"SELECT {columns} FROM bodies WHERE id BETWEEN ? AND ? ORDER BY id", span).fetchall()
+        # Their pages hold the packs, so the file does not grow.
+        db.execute("DELETE FROM bodies WHERE id BETWEEN ? AND ?", span)
+        for is_file, group in groupby(rows, key=itemgetter(0)):
+            found = {row[1]: row[2:] for row in group}
+            first = min(found)
+            uris, bodies, places, lines = zip(*(found.get(n, (None, b"", 0, 0)) for n in range(first, max(found) + 1)))
+            for item in pack(uris, [body or b"" for body in bodies], places, lines):
+                item.bodies = None if is_file else item.bodies
+                if live := sum(map(bool, item.uri_list())):
+                    db.execute(INSERT_PACK, (first, batch, live, *structs.astuple(item)))
+                first += len(item)
     for statement in ("DROP VIEW documents", "DROP TABLE bodies", _VIEW):
         db.execute(statement)

@@ -19,11 +19,10 @@ from ingest.stores.shared import Shared
 from ingest.stores.sqlite.layout import BODY, PACK_OF
 
 _DOCUMENTS_PER_READ = 400
+_NUMBER = "substr(p.{}, 8 * ({{slot}}) + 1, 8)"
 _ORIGIN = struct.Struct("<qq")
 PACK = "p.uris, p.places, p.lines, p.offsets, p.bodies"
 AMONG = "IN (SELECT value FROM json_each(?))"
-# What a reader needs of the document in a slot of the pack `p`.
-DOCUMENT = f"p.batch, substr(p.places, 8 * ({{slot}}) + 1, 8), substr(p.lines, 8 * ({{slot}}) + 1, 8), {BODY}"
 
 
 def as_json(value: Any) -> str:
@@ -94,8 +93,9 @@ class SqliteReader:
         return (uri for (uri,) in self._select("{uri}", scope))
 
     def documents(self, scope: Scope) -> Iterator[Document]:
+        columns = f"{{uri}}, p.batch, {_NUMBER.format('places')}, {_NUMBER.format('lines')}, {BODY}"
         # Sorting a scan is faster than fetching a page for each of very many URIs.
-        for uri, batch, place, line, body in self._select("{uri}, " + DOCUMENT, scope, scan=scope == Scope()):
+        for uri, batch, place, line, body in self._select(columns, scope, scan=scope == Scope()):
             yield self._document(batch, uri, body, place + line)
 
     def batches(self, scope: Scope) -> Iterator[Batch]:

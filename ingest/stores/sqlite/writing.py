@@ -5,22 +5,22 @@ fast. All that a batch shares is stored once.
 """
 
 import contextlib
-import sqlite3
 from array import array
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from msgspec import structs
 
 from ingest.delivery import Delivery, Pack, integers
 from ingest.indexing import Merger
+from ingest.model import source_of
 from ingest.stores import Claim, Scope
 from ingest.stores.connection import Checkpoints, connect, migrate
 from ingest.stores.sqlite.draft import Draft, is_new
 from ingest.stores.sqlite.layout import INSERT_PACK, PACK_OF, SCHEMA, pack_bodies
-from ingest.stores.sqlite.reading import AMONG, DOCUMENT, PACK, SqliteReader, as_json
+from ingest.stores.sqlite.reading import AMONG, PACK, SqliteReader, as_json
 
 _PAGE_SIZE = 32768
 
@@ -117,23 +117,27 @@ class SqliteStore(SqliteReader):
         stage_start = self.db.execute("SELECT min(id) FROM batches WHERE stage = ?", [self._stage]).fetchone()[0]
         if max(self._clashes[0::2]) < stage_start:
             return
-        for chain in self._chains():
-            if len(chain) == 2 and chain[0] < stage_start:
+        chains = [chain for chain in self._chains() if len(chain) > 2 or chain[0] >= stage_start]
+        claims: dict[int, tuple[str, Claim]] = {}
+        for id, batch, _, own in self._by_pack(number for chain in chains for number in chain):
+            if (shared := self._shared(batch)).stage != self._stage:
                 continue
-            claims, uri = [], ""
-            for number, uri, batch, place, line, body in self._numbered("{number}, {uri}, " + DOCUMENT, chain):
-                if self._shared(batch).stage == self._stage:
-                    self._own.add(number)
-                    document = self._document(batch, uri, body, place + line)
-                    where = integers(place)[0], document.origin.file, document.origin.line
-                    claims.append(Claim(number if number >= first else None, *where, hash(document.content)))
-            if len(claims) > 1:
-                yield uri, claims
+            pack = self._pack(id)
+            uris, places, lines = pack.uri_list(), integers(pack.places), integers(pack.lines)
+            slots = [number - id for number in own]
+            found = self._batch(shared, [uris[slot] for slot in slots], pack.body_list(slots))
+            for slot, content in zip(slots, found.encoded()):
+                where = places[slot], shared.files.get(source_of(places[slot])), lines[slot] or None
+                claims[id + slot] = uris[slot], Claim(id + slot if id >= first else None, *where, hash(content))
+        self._own = set(claims)
+        for chain in chains:
+            if len(rivals := [claims.pop(number) for number in chain if number in claims]) > 1:
+                yield rivals[0][0], [claim for _, claim in rivals]
 
     def settle(self, withdrawn: Collection[int]) -> int:
         if (first := self._first) is None:
             return 0
-        replaced, doomed, restored = 0, array("q", withdrawn), []
+        replaced, doomed, unindexed, restored = 0, array("q", withdrawn), set(withdrawn), []
         if not withdrawn and not self._own:
             doomed = self._clashes[0::2]
             replaced = len(doomed)
@@ -142,25 +146,27 @@ class SqliteStore(SqliteReader):
                 left = [number for number in chain if number not in withdrawn]
                 doomed.extend(left[:-1])
                 replaced += len(left) > 1 and left[0] < first and left[0] not in self._own
+                # The index has the last of a chain.
+                unindexed.difference_update(chain if left else chain[:-1])
                 if left and left[-1] != chain[-1]:
                     restored.append(left[-1])
-        self._unindex(withdrawn)
-        self._numbered("{uri}, {number}", restored, "INSERT OR REPLACE INTO uris {}")
+        self._unindex(unindexed)
+        self.db.executemany("UPDATE uris SET id = ? WHERE uri = ?", self._with_uris(restored))
         self.db.execute("UPDATE totals SET documents = documents + ?", [self._count])
         self._delete(doomed)
         self._merger.close()
         self._first, self._count, self._merger, self._clashes, self._own = None, 0, Merger(), array("q"), set()
         return replaced
 
-    def _numbered(self, columns: str, numbers: Iterable[int], statement: str = "{}") -> sqlite3.Cursor:
-        """Selects from the documents with these numbers, as a part of the statement."""
-        slot = "n.value - p.id"
-        columns = columns.format(number="n.value", slot=slot, uri=f"json_extract(p.uris, '$[' || ({slot}) || ']')")
-        select = f"SELECT {columns} FROM json_each(?) n CROSS JOIN packs p ON {PACK_OF.format(number='n.value')}"
-        return self.db.execute(statement.format(select), [as_json(sorted(numbers))])
+    def _with_uris(self, numbers: Iterable[int]) -> Iterator[tuple[int, str]]:
+        for id, _, _, own in self._by_pack(numbers):
+            uris = self._pack(id).uri_list()
+            yield from ((number, uris[number - id]) for number in own)
 
     def _unindex(self, numbers: Iterable[int]) -> None:
-        self._numbered("{uri}, {number}", numbers, "DELETE FROM uris WHERE (uri, id) IN ({})")
+        rest = (uri for _, uri in self._with_uris(numbers))
+        while uris := list(islice(rest, 500_000)):
+            self.db.execute(f"DELETE FROM uris WHERE uri {AMONG}", [as_json(uris)])
 
     def _by_pack(self, numbers: Iterable[int]) -> Iterator[tuple[int, int, int, list[int]]]:
         """The id, batch and live count of each pack that holds some of the documents, and their numbers."""
@@ -201,7 +207,7 @@ class SqliteStore(SqliteReader):
 
     def remove(self, scope: Scope) -> int:
         self._begin()
-        numbers = [number for (number,) in self._select("{number}", scope, "{}")]
+        numbers = array("q", (number for (number,) in self._select("{number}", scope, "{}")))
         self._unindex(numbers)
         self._delete(numbers)
         return len(numbers)
