@@ -40,8 +40,6 @@ dump = msgspec.json.Encoder(decimal_format="number", enc_hook=_unknown).encode
 validate = msgspec.json.Decoder(msgspec.Raw).decode
 _pack = msgspec.msgpack.Encoder(decimal_format="number").encode
 _BARE = b'"attachments":null}}'
-# A number, date, time or UUID, after another member.
-_CONVERTED_KEY = re.compile(rb',"[-0-9a-f](?:(?<=[-0-9])|[0-9a-f]{7}-)[^"]*+":')
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
 
 
@@ -73,26 +71,18 @@ def encode_bytes(value: Any) -> bytes:
     try:
         text = dump(value)
         first = text.find(b"null")
-        if first < 0 or (first == len(text) - 6 and text.endswith(_BARE) and _has_no_attachments(value)):
+        if first < 0:
             return text
+        if first == len(text) - 6 and text.endswith(_BARE) and type(value) is dict:
+            inside = value.get("envelope")
+            if type(inside) is dict and inside.get("attachments", 0) is None:
+                return text
         # Its MessagePack encoder shows a NaN far sooner than a walk in Python would.
         if not _PACKED_NON_FINITE.search(_pack(value)):
             return text
     except (TypeError, ValueError, OverflowError):
         pass
     return dump(_finite(value))
-
-
-def check_keys(text: bytes) -> None:
-    """Keys that are not strings become strings, so 1 and "1" would stand in one object as the same key."""
-    if _CONVERTED_KEY.search(text):
-        decode_whole(text)
-
-
-def _has_no_attachments(value: Any) -> bool:
-    return (
-        type(value) is dict and type(inside := value.get("envelope")) is dict and inside.get("attachments", 0) is None
-    )
 
 
 def decode_whole(text: str | bytes) -> Any:

@@ -221,6 +221,7 @@ def test_group_labels_above_the_header_are_passed_over(cli):
 def test_a_header_with_blank_names_stays_the_header(cli):
     cli.load(cli.write("a.csv", "a,,b,\nw,x,y,z\ns,t,u,v\n"))
     assert [row["a"] for row in cli.values()] == ["w", "s"]
+    assert counts(cli.load(cli.write("b.csv", ",score\nnorth,absent\nsouth,5\n"))) == (2, 0, 0)
 
 
 def test_quoted_cells_side_by_side_keep_their_quotes_and_delimiters(cli):

@@ -192,7 +192,8 @@ def _are_group_labels(rows: list[_Row]) -> bool:
     """Of the first row. Merged cells leave it mostly blank, and the header under it has words above numbers."""
     if len(rows) < 3 or len(rows[0].cells) != len(names := rows[1].cells) or rows[0].filled > len(names) // 2:
         return False
-    is_header = len(set(filter(None, names))) == len(names) and not any(rows[1].numeric)
+    # A lone blank name is usual above a column of row labels.
+    is_header = 2 < len(set(filter(None, names))) == len(names) and not any(rows[1].numeric)
     return is_header and _heads_its_columns(rows, 1) and any(map(all, zip(*(row.numeric for row in rows[2:]))))
 
 

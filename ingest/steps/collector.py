@@ -1,6 +1,8 @@
 """What a module returns, checked and encoded into batches again."""
 
+import re
 import sys
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -16,6 +18,8 @@ from ingest.steps.content import UNSET, Content, ContentContext
 _JSON = (dict, list, tuple, int, float, Decimal)
 _CONTEXT_KEYS = ("collections", "metadata", "permissions", "quality", "properties")
 _DELETION = Context([DELETED])
+# A number, date, time or UUID, after another member.
+_CONVERTED_KEY = re.compile(rb',"[-0-9a-f](?:(?<=[-0-9])|[0-9a-f]{7}-)[^"]*+":')
 _CANNOT = "return JSON values, an lxml element, str or bytes"
 
 Encoded = tuple[Batch, str, bytes]
@@ -35,6 +39,17 @@ class Collector:
 
     def batches(self) -> list[Batch]:
         return [batch for batch in self._batches.values() if len(batch)]
+
+    def repeated_keys(self) -> Iterator[tuple[int, str, BadRecord]]:
+        """By place and URI. Keys that are not strings become strings, so 1 and "1" would be the same key twice."""
+        for batch in self.batches():
+            if batch.format == "json" and batch.shape == "encoded" and _CONVERTED_KEY.search(b"".join(batch.bodies)):
+                for place, uri, body in zip(batch.places, batch.uris, batch.bodies):
+                    try:
+                        if _CONVERTED_KEY.search(body):
+                            jsontext.decode_whole(body)
+                    except BadRecord as error:
+                        yield place, uri, error
 
     def encode(self, content: Content, inherited: Context) -> Encoded:
         """`inherited` is the context of a content that brings none."""
@@ -95,7 +110,6 @@ def _encode(value: Any, content: Content) -> tuple[Format, bytes]:
             text = jsontext.encode_bytes(value)
             if len(text) > 2 * jsontext.MAX_DEPTH:
                 jsontext.check_depth(text)
-            jsontext.check_keys(text)
             return "json", text
         if type(value) is Xml:
             return "xml", value.encode()

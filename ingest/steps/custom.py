@@ -82,6 +82,8 @@ class CustomStep:
                 run.call_with_batch(contents[start : start + size])
         else:
             run.call_with_each(contents)
+        for collector in (run.collector, *run.written.values()):
+            run.rejects += [failure(error, place, uri, self._step) for place, uri, error in collector.repeated_keys()]
         writes = [(database, batch) for database, collector in run.written.items() for batch in collector.batches()]
         return Processed(run.collector.batches(), run.rejects, run.dropped, writes, run.collector.provenance)
 

@@ -19,18 +19,24 @@ def replacing(path: str, scratch: str) -> Iterator[IO[bytes]]:
     sync_each([os.path.dirname(path)])
 
 
-def sync(root: str, files: Sequence[str]) -> None:
-    """Flush files under the root, with their folders."""
-    if sys.platform == "linux" and len(files) > 50:
+def sync_disk(folder: str) -> bool:
+    """Flush the whole disk that the folder is on, where the system can."""
+    if sys.platform == "linux":
         import ctypes
 
-        # One call for the whole disk costs less than a call for each of thousands of files.
-        descriptor = os.open(root, os.O_RDONLY)
+        descriptor = os.open(folder, os.O_RDONLY)
         try:
             if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), root)
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), folder)
         finally:
             os.close(descriptor)
+    return sys.platform == "linux"
+
+
+def sync(root: str, files: Sequence[str]) -> None:
+    """Flush files under the root, with their folders."""
+    # One call for the whole disk costs less than a call for each of thousands of files.
+    if len(files) > 50 and sync_disk(root):
         return
     paths = set(files)
     for path in files:

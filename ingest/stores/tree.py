@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from ingest.stores import disk
 
-_THREADS = 2
+_THREADS, _FILES_PER_FLUSH = 2, 12_000
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
 
 
@@ -19,17 +19,21 @@ def write_tree(root: str, scratch: str, groups: Iterable[dict[str, bytes]]) -> N
         staged, made = os.path.join(folder, "tree"), set[str]()
         os.mkdir(staged)
         # Making a file is mostly the system's work, which threads can share.
-        with ThreadPoolExecutor(_THREADS) as threads:
+        with ThreadPoolExecutor(_THREADS) as threads, ThreadPoolExecutor(1) as flusher:
+            flushes = []
             running: deque[Future[None]] = deque()
             for files in groups:
                 for parent in {path.rpartition("/")[0] for path in files} - made:
                     os.makedirs(f"{staged}/{parent}", exist_ok=True)
                     made.add(parent)
                 written += files
+                if len(written) % _FILES_PER_FLUSH < len(files):
+                    # So the disk works meanwhile, and the last flush has little left to do.
+                    flushes.append(flusher.submit(disk.sync_disk, staged))
                 running.append(threads.submit(_write, staged, files))
                 if len(running) > 4 * _THREADS:
                     running.popleft().result()
-            for future in running:
+            for future in [*running, *flushes]:
                 future.result()
         if written:
             _move(staged, root)
