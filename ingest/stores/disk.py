@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
+_WORTH_A_THREAD = 8 << 20
+
 
 @contextlib.contextmanager
 def replacing(path: str, scratch: str) -> Iterator[IO[bytes]]:
@@ -17,6 +19,21 @@ def replacing(path: str, scratch: str) -> Iterator[IO[bytes]]:
         os.fsync(file.fileno())
     os.replace(temporary, path)
     sync_each([os.path.dirname(path)])
+
+
+@contextlib.contextmanager
+def flushing(path: str) -> Iterator[None]:
+    """Flushes what the file holds on another thread meanwhile, so that a later flush has little left to do."""
+    if not os.path.exists(path) or os.path.getsize(path) < _WORTH_A_THREAD:
+        yield
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        flush = thread.submit(sync_each, [path])
+        yield
+        # The system may report a failed write only once.
+        flush.result()
 
 
 def sync_disk(folder: str) -> bool:

@@ -20,7 +20,7 @@ def write_tree(root: str, scratch: str, groups: Iterable[dict[str, bytes]]) -> N
         os.mkdir(staged)
         # Making a file is mostly the system's work, which threads can share.
         with ThreadPoolExecutor(_THREADS) as threads, ThreadPoolExecutor(1) as flusher:
-            flushes = []
+            flushes: list[Future[bool]] = []
             running: deque[Future[None]] = deque()
             for files in groups:
                 for parent in {path.rpartition("/")[0] for path in files} - made:
@@ -33,8 +33,10 @@ def write_tree(root: str, scratch: str, groups: Iterable[dict[str, bytes]]) -> N
                 running.append(threads.submit(_write, staged, files))
                 if len(running) > 4 * _THREADS:
                     running.popleft().result()
-            for future in [*running, *flushes]:
+            for future in running:
                 future.result()
+            for flush in flushes:
+                flush.result()
         if written:
             _move(staged, root)
     disk.sync(root, [f"{root}/{path}" for path in written])

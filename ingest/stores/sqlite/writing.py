@@ -16,7 +16,7 @@ from msgspec import structs
 from ingest.delivery import Delivery, Pack, integers
 from ingest.indexing import Merger
 from ingest.model import source_of
-from ingest.stores import Claim, Scope
+from ingest.stores import Claim, Scope, disk
 from ingest.stores.connection import Checkpoints, connect, migrate
 from ingest.stores.sqlite.draft import Draft, is_new
 from ingest.stores.sqlite.layout import INSERT_PACK, PACK_OF, SCHEMA, pack_bodies
@@ -104,9 +104,8 @@ class SqliteStore(SqliteReader):
     def contests(self) -> Iterator[tuple[str, list[Claim]]]:
         if (first := self._first) is None:
             return
-        if self._draft:
-            self._draft.start_flush()
-        with contextlib.closing(self._merger.objects()) as objects:
+        written = self._draft.path if self._draft else self._path + "-wal"
+        with disk.flushing(written), contextlib.closing(self._merger.objects()) as objects:
             self.db.executemany(
                 "INSERT INTO uris SELECT key, atom FROM json_each(?) WHERE true"
                 " ON CONFLICT(uri) DO UPDATE SET id = clash(id, excluded.id)",
