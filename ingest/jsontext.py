@@ -39,6 +39,7 @@ decode = msgspec.json.Decoder(float_hook=number).decode
 dump = msgspec.json.Encoder(decimal_format="number", enc_hook=_unknown).encode
 validate = msgspec.json.Decoder(msgspec.Raw).decode
 _pack = msgspec.msgpack.Encoder(decimal_format="number").encode
+_LF, _CR = b"\n\r"
 _BARE = b'"attachments":null}}'
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
 
@@ -148,7 +149,8 @@ def check(data: bytes) -> bytes:
 
 
 def one_line(text: bytes) -> bytes:
-    return msgspec.json.format(text, indent=-1) if b"\n" in text or b"\r" in text else text
+    # Numbers are found in bytes several times faster than bytes are.
+    return msgspec.json.format(text, indent=-1) if _LF in text or _CR in text else text
 
 
 def row(document: Document) -> dict[str, Any]:

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Done = tuple[Parcel[Task], Outcome]
-# Tasks under way. They wait on disk, and there are enough to keep the workers busy through a commit.
+# Tasks under way. They wait on disk, and there are enough to keep the workers busy through a commit. Plain
+# reading is faster than modules, and needs more.
 _AHEAD = 64
 # On Windows, ProcessPoolExecutor refuses more.
 _MAX_WORKERS = 61
@@ -172,7 +173,10 @@ class Pool:
         def send(task: Parcel[Task]) -> Future[Parcel[Outcome]]:
             return cluster.submit(stage, task, scratch) if cluster else submit(task, scratch, {}, None)
 
-        with Feeder(tasks, scratch, send, max(_AHEAD, 4 * (cluster.threads if cluster else self._workers))) as feeder:
+        ahead = max(
+            _AHEAD if stage.runs_modules or cluster else 4 * _AHEAD, 4 * (cluster.threads if cluster else self._workers)
+        )
+        with Feeder(tasks, scratch, send, ahead) as feeder:
             for sent in feeder:
                 if sent is None:
                     self.while_waiting()

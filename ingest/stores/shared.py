@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from ingest.model import Batch, Context, Document, Format, Origin, Shape, record_of, source_of
+from ingest.model import LAST_RECORD, RECORD_BITS, Batch, Context, Document, Format, Origin, Shape
 
 
 class Shared(Struct, eq=False):
@@ -20,7 +20,8 @@ class Shared(Struct, eq=False):
 
     def document(self, uri: str, body: bytes, place: int, line: int) -> Document:
         content = body if self.format == "binary" else f"{self.head}{body.decode()}{self.tail}"
-        origin = Origin(self.job, self.step, self.files.get(source_of(place)), record_of(place) or None, line or None)
+        file = self.files.get(place >> RECORD_BITS)
+        origin = Origin(self.job, self.step, file, place & LAST_RECORD or None, line or None)
         return Document(uri, self.format, content, self.context, origin)
 
     def batch(self, uris: list[str], bodies: list[bytes]) -> Batch:

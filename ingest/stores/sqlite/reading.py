@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sqlite3
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress, groupby
 from operator import itemgetter
 from typing import Any
@@ -99,28 +99,24 @@ class SqliteReader:
             yield self._document(batch, uri, body, place + line)
 
     def batches(self, scope: Scope) -> Iterator[Batch]:
-        for number, packs in groupby(self._packs(scope), key=itemgetter(0)):
+        parts: Iterable[tuple[int, list[Any], list[Any]]]
+        if scope == Scope(scope.collections):
+            rows = self._select(f"p.batch, {PACK}", scope, "{} ORDER BY b.id, p.id", scan=True)
+            packs = ((batch, Pack(*fields)) for batch, *fields in rows)
+            parts = ((batch, pack.uri_list(), pack.body_list()) for batch, pack in packs)
+        else:
+            rows = self._select(f"{{number}}, p.batch, {{uri}}, {BODY}", scope)
+            parts = ((batch, [uri], [body]) for _, batch, uri, body in rows)
+        for number, group in groupby(parts, key=itemgetter(0)):
             shared, uris, bodies = self._shared(number), list[str](), list[Any]()
-            for _, pack, wanted in packs:
-                own = pack.uri_list()
-                kept = own if wanted is None else [slot in wanted for slot in range(len(own))]
-                uris += compress(own, kept)
-                bodies += compress(pack.body_list(), kept)
+            for _, more_uris, more_bodies in group:
+                uris += filter(None, more_uris)
+                bodies += compress(more_bodies, more_uris)
                 if len(uris) >= _DOCUMENTS_PER_READ:
                     yield self._batch(shared, uris, bodies)
                     uris, bodies = [], []
             if uris:
                 yield self._batch(shared, uris, bodies)
-
-    def _packs(self, scope: Scope) -> Iterator[tuple[int, Pack, set[int] | None]]:
-        """Each with its batch, and with the slots that are in the scope unless all are."""
-        if scope == Scope(scope.collections):
-            for batch, *fields in self._select(f"p.batch, {PACK}", scope, "{} ORDER BY b.id, p.id", scan=True):
-                yield batch, Pack(*fields), None
-            return
-        statement = f"SELECT p.batch, slots, {PACK} FROM ({{}} GROUP BY 1) CROSS JOIN packs p USING (id) ORDER BY id"
-        for batch, slots, *fields in self._select("p.id, json_group_array({slot}) AS slots", scope, statement):
-            yield batch, Pack(*fields), msgspec.json.decode(slots, type=set[int])
 
     def _batch(self, shared: Shared, uris: list[str], bodies: list[Any]) -> Batch:
         return shared.batch(uris, bodies)
