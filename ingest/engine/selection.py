@@ -174,7 +174,8 @@ def _match(setting: Setting, step: Step, source: Source, scratch: str) -> list[s
     """In a worker: puts the decision on each selected document in its place in the snapshot. Gives notes."""
     from ingest.steps.mastering import matching
 
-    selected = sorted(uri for cut, _ in stored.cuts(source) for batch in stored.unpack(cut, 0) for uri in batch.uris)
+    # In the order of storage, so that merging reads and replaces neighbours together.
+    selected = [uri for cut, _ in stored.cuts(source) for batch in stored.unpack(cut, 0) for uri in batch.uris]
     open_access(setting, step.source)
     matcher = matching.Matcher(step, setting)
     try:

@@ -136,7 +136,7 @@ class Content(_Keyed):
         self._context = context
 
     def __copy__(self) -> Content:
-        twin = Content(self.uri, self._value, copy.deepcopy(self._context))
+        twin = Content(self.uri, self._value, None if self._context is None else copy.deepcopy(self._context))
         twin._batch, twin._body, twin._place, twin._extra = self._batch, self._body, self._place, self._extra
         return twin
 

@@ -127,7 +127,7 @@ class _Run:
             content._value = content._context = None
 
     def call_with_batch(self, contents: list[Content]) -> None:
-        spares = [copy.copy(content) for content in contents]
+        spares = list(map(Content.__copy__, contents))
         places = [content._place or 0 for content in contents]
         if self.witness:
             self.witness(places[0])

@@ -7,6 +7,7 @@ alone.
 
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations, islice, product
+from operator import itemgetter
 
 from ingest.steps.mastering.options import Threshold
 from ingest.steps.mastering.rules import CompiledRuleset, Row
@@ -71,21 +72,19 @@ class Linker:
                 return [(index,) for index in weights]
         return found
 
-    def _buckets(self, chosen: tuple[int, ...], features: Sequence[Features | None]) -> Iterator[list[int]]:
+    def _buckets(self, chosen: tuple[int, ...], features: Sequence[Features]) -> Iterator[list[int]]:
         firsts: dict[Hashable, int] = {}
         buckets: dict[Hashable, list[int]] = {}
-        parts = [(index, self._rulesets[index].keys) for index in chosen]
-        for number, own in enumerate(features):
-            if own:
-                lists = [keys(own[index]) for index, keys in parts]
-                for key in lists[0] if len(lists) == 1 else product(*lists):
-                    if (first := firsts.setdefault(key, number)) != number and (
-                        bucket := buckets.setdefault(key, [first])
-                    )[-1] != number:
+        columns = [map(self._rulesets[index].keys, map(itemgetter(index), features)) for index in chosen]
+        for number, keys in enumerate(columns[0] if len(columns) == 1 else map(product, *columns)):
+            for key in keys:
+                if (first := firsts.setdefault(key, number)) != number:
+                    bucket = buckets.setdefault(key, [first])
+                    if bucket[-1] != number:
                         bucket.append(number)
         return iter(buckets.values())
 
-    def link(self, features: Sequence[Features | None]) -> None:
+    def link(self, features: Sequence[Features]) -> None:
         """The records are in the order of their URIs, so the result depends on nothing else."""
         penalty = sum(ruleset.weight for ruleset in self._rulesets if ruleset.weight < 0)
         done = set()
@@ -104,11 +103,11 @@ class Linker:
                     else:
                         self._compare(bucket, features)
 
-    def _compare(self, bucket: list[int], features: Sequence[Features | None]) -> None:
+    def _compare(self, bucket: list[int], features: Sequence[Features]) -> None:
         """Records with equal features are compared once, as one."""
         alike: dict[Features, list[int]] = {}
         for number in bucket:
-            alike.setdefault(features[number] or (), []).append(number)
+            alike.setdefault(features[number], []).append(number)
         kinds = list(alike.items())
         self.cut_short += len(bucket) * (len(kinds) > self._max_scan + 1)
         for position, (own, numbers) in enumerate(kinds):

@@ -38,7 +38,7 @@ class Matcher:
         if any(threshold.score <= 0 for threshold in self._options.thresholds):
             raise entities.invalid(step, "a threshold of 0 or less would match everything", "raise its score")
         self._filter = cts.parse(self._options.filter_query) if self._options.filter_query else None
-        self._records: dict[str, tuple[Format, Features | None]] = {}
+        self._records: dict[Format, dict[str, Features]] = {"json": {}, "xml": {}}
         self._merged: dict[str, list[str]] = {}
         self._errors: dict[str, str] = {}
         self.notes: list[str] = []
@@ -46,8 +46,9 @@ class Matcher:
     def _scan(self, database: Readable, selected: set[str]) -> None:
         """A merged document takes part through its archived members, so the order of arrival changes nothing."""
         title, archived = self._model and self._model.title, mastering.collection(self._model, "archived")
+        matchless: Features = ((),) * len(self._rulesets)
         for batch in database.batches(Scope()):
-            if batch.format not in ("json", "xml"):
+            if (records := self._records.get(batch.format)) is None:
                 continue
             mastered = (
                 mastering.collection(None, "mastered") in batch.context.collections
@@ -68,7 +69,7 @@ class Matcher:
                 if own:
                     self._merged[uri] = [merge["document-uri"] for merge in merged_from(inside)]
                     continue
-                features = None
+                features = matchless
                 if (
                     uri in selected
                     or not self._filter
@@ -79,7 +80,7 @@ class Matcher:
                         features = tuple([ruleset.rows(entity, document) for ruleset in self._rulesets])
                     except BadRecord as error:
                         self._errors[uri] = error.cause
-                self._records[uri] = batch.format, features
+                records[uri] = features
 
     def decide(self, database: Readable, selected: list[str]) -> dict[str, Any]:
         """By selected URI, for those that matched: what is to be done. A group's actions go with its first URI."""
@@ -87,15 +88,15 @@ class Matcher:
         try:
             self._scan(database, wanted := set(selected))
             decisions: dict[str, Any] = {uri: {"error": cause} for uri, cause in self._errors.items()}
-            for format in ("json", "xml"):
-                if uris := sorted(uri for uri, (found, _) in self._records.items() if found == format):
-                    self._decide(database, format, uris, wanted, decisions)
+            for format, records in self._records.items():
+                if records:
+                    self._decide(database, format, sorted(records), wanted, decisions)
         finally:
             gc.enable()
         return decisions
 
     def _decide(
-        self, database: Readable, format: str, uris: list[str], wanted: set[str], decisions: dict[str, Any]
+        self, database: Readable, format: Format, uris: list[str], wanted: set[str], decisions: dict[str, Any]
     ) -> None:
         linker = Linker(self._rulesets, self._options.thresholds, self._options.tuning.get("maxScan", 500))
         blocks = [(block.uri, block.value["uris"]) for block in database.documents(Scope(prefixes=[mastering.BLOCKS]))]
@@ -111,7 +112,7 @@ class Matcher:
         for own in earlier.values():
             for number in own:
                 linker.merges.join(own[0], number)
-        linker.link([self._records[uri][1] for uri in uris])
+        linker.link(list(map(self._records[format].__getitem__, uris)))
         if linker.cut_short:
             self.notes.append(
                 f"{linker.cut_short:,} records had more candidates than tuning.maxScan, and met only that many"

@@ -68,6 +68,7 @@ class _Rule:
         self.keys: Callable[[str], Iterable[Hashable]] = (
             (lambda value: (value.casefold(),)) if loose else lambda value: (value,)
         )
+        self.literal = rule.match_type == "exact" and not loose
         self.confirm: Callable[[str, str], bool] | None = None
         """Set where a shared key is not enough."""
         if rule.match_type != "exact":
@@ -140,8 +141,15 @@ class CompiledRuleset:
             self._groups.setdefault(rule.path[0] if rule.path[1:] else None, []).append(rule)
         self._rules = [rule for group in self._groups.values() for rule in group]
         self.certain = not any(rule.confirm for rule in self._rules)
+        self._lone_path = self._rules[0].path if len(self._rules) == 1 else []
+        # Values that have to be equal as they stand are their own keys.
+        self.keys: Callable[[tuple[Row, ...]], Iterable[Hashable]] = (
+            tuple if all(rule.literal for rule in self._rules) else self._keys
+        )
 
     def rows(self, instance: Any, document: Any) -> tuple[Row, ...]:
+        if self._lone_path:
+            return tuple(zip(_values(instance, self._lone_path)))
         found: list[Row] = [()]
         for parent, rules in self._groups.items():
             if parent is None:
@@ -159,9 +167,7 @@ class CompiledRuleset:
             found = own if found == [()] else [left + right for left in found for right in own]
         return tuple(row for row in found if all(row))
 
-    def keys(self, rows: tuple[Row, ...]) -> list[Hashable]:
-        if len(self._rules) == 1 == len(rows):
-            return list(self._rules[0].keys(rows[0][0]))
+    def _keys(self, rows: tuple[Row, ...]) -> list[Hashable]:
         if len(self._rules) == 1:
             return [key for (value,) in rows for key in self._rules[0].keys(value)]
         return [key for row in rows for key in product(*[rule.keys(value) for rule, value in zip(self._rules, row)])]
