@@ -32,8 +32,9 @@ class Walk:
         """`wanted` chooses among the files by their paths."""
         self._wanted = wanted
         self.unwanted = 0
-        # An import looks into its input before it walks it, and a folder may be very large.
+        # An import looks into its input before it walks it, and a folder or an archive may be very large.
         self._listing = functools.lru_cache(maxsize=4)(_listing)
+        self._listed: tuple[Source, Sequence[Source]] | None = None
         self._hub = os.path.realpath(hub)
         self._bases = [os.path.join(os.path.dirname(path), "") for path in (os.path.abspath(hub), self._hub)]
         self._reading = reading
@@ -99,12 +100,15 @@ class Walk:
         return mlcp.sources(source, root, self._reading, self._entries)
 
     def _entries(self, source: Source) -> Sequence[Source]:
+        if self._listed and self._listed[0] == source:
+            return self._listed[1]
         found: list[Source] = []
         try:
             with as_bad_file():
                 self._list(source, source.size, found, 0)
         except BadFile as error:
             return [structs.replace(source, fault=f"{error.cause}; {error.fix}")]
+        self._listed = source, found
         return found
 
     def _is_archive(self, source: Source) -> bool:
