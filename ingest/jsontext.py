@@ -1,6 +1,5 @@
 """JSON text to Python values and back, without changing any value."""
 
-import base64
 import math
 import re
 from array import array
@@ -11,7 +10,7 @@ from typing import Any
 import msgspec
 
 from ingest.errors import BadRecord
-from ingest.model import Document
+from ingest.model import Document, Format, Permission
 
 MAX_DEPTH = 500
 STRING = rb'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
@@ -153,23 +152,23 @@ def one_line(text: bytes) -> bytes:
     return msgspec.json.format(text, indent=-1) if _LF in text or _CR in text else text
 
 
-def row(document: Document) -> dict[str, Any]:
+class Row(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """A document as `list --json` prints it and TinyDB holds it."""
-    content: Any = document.content
-    if document.format == "json":
-        content = msgspec.Raw(one_line(content.encode()))
-    elif document.format == "binary":
-        content = base64.b64encode(content).decode()
-    context = document.context
-    return {
-        "uri": document.uri,
-        "format": document.format,
-        "content": content,
-        "collections": context.collections,
-        "metadata": context.metadata,
-        "permissions": context.permissions,
-        "quality": context.quality,
-    }
+
+    uri: str
+    format: Format
+    content: msgspec.Raw
+    collections: list[str] = []
+    metadata: dict[str, Any] = {}
+    permissions: list[Permission] = []
+    quality: int = 0
+
+
+def row(document: Document) -> Row:
+    format, content, context = document.format, document.content, document.context
+    text = one_line(content.encode()) if format == "json" and isinstance(content, str) else dump(content)
+    about = context.collections, context.metadata, context.permissions, context.quality
+    return Row(document.uri, format, msgspec.Raw(text), *about)
 
 
 def to_ascii(text: bytes) -> bytes:

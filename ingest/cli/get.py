@@ -23,7 +23,7 @@ def command(uri: str, **values: Any) -> None:
         raise IngestError(f"{database.name} has no document {uri}", "see `ingest list`, or set --database")
     if values["as_json"]:
         more = {"properties": document.context.properties, "origin": structs.asdict(document.origin)}
-        write_json(jsontext.row(document) | more)
+        write_json(structs.asdict(jsontext.row(document)) | more)
     elif isinstance(document.content, bytes):
         sys.stdout.buffer.write(document.content)
     else:

@@ -16,6 +16,6 @@ def command(**values: Any) -> None:
     query = query_of(values)
     with database_of(values) as database:
         if values["as_json"]:
-            write_lines(jsontext.dump(jsontext.row(document)) for document in query.documents(database.store))
+            write_lines(map(jsontext.dump, map(jsontext.row, query.documents(database.store))))
         else:
             write_lines(map(str.encode, query.uris(database.store)))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import asdict
+
 from ingest import jsontext
 from ingest.delivery import Delivery
 from ingest.model import Document, Origin, Reject
@@ -40,7 +42,7 @@ class FullOutput(Observer):
         if self._outputs is not None:
             batch, own = delivery.batch(), self._outputs.setdefault(delivery.step, {})
             for uri, content in zip(batch.uris, batch.contents()):
-                row = jsontext.row(Document(uri, batch.format, content, batch.context, Origin()))
+                row = asdict(jsontext.row(Document(uri, batch.format, content, batch.context, Origin())))
                 own[uri] = {"uri": row.pop("uri"), "value": row.pop("content"), "context": row}
 
     def added_to(self, response: dict[str, Any]) -> dict[str, Any]:

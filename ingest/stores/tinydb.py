@@ -11,7 +11,7 @@ from tinydb import Storage, TinyDB
 
 from ingest import jsontext
 from ingest.errors import UsageError
-from ingest.model import Context, Document, Format, Origin, Permission, record_of, source_of
+from ingest.model import Context, Document, Origin, record_of, source_of
 from ingest.stores import disk
 from ingest.stores.memory import Held, MemoryStore, by_batch
 from ingest.stores.shared import Shared
@@ -21,16 +21,6 @@ _Bookkeeping = tuple[str, int, Origin, str | None]
 # JSON has no raw NUL, so it can mark the gaps in a template.
 _GAP = msgspec.Raw(b"\0")
 _string = msgspec.json.encode
-
-
-class _Row(msgspec.Struct, forbid_unknown_fields=True):
-    uri: str
-    format: Format
-    content: msgspec.Raw
-    collections: list[str] = []
-    metadata: dict[str, Any] = {}
-    permissions: list[Permission] = []
-    quality: int = 0
 
 
 class AtomicStorage(Storage):
@@ -74,7 +64,7 @@ class TinyDbStore(MemoryStore):
             raise UsageError(f"not a TinyDB file of documents: {error}", "restore it, or move it away", path) from None
 
     def _load(self, rows: dict[str, msgspec.Raw], origins: dict[str, msgspec.Raw]) -> None:
-        decode_row = msgspec.json.Decoder(_Row, float_hook=jsontext.number).decode
+        decode_row = msgspec.json.Decoder(jsontext.Row, float_hook=jsontext.number).decode
         decode_origin = msgspec.json.Decoder(dict[str, _Bookkeeping]).decode
         known = {uri: kept for table in origins.values() for uri, kept in decode_origin(table).items()}
         alike: dict[bytes, Shared] = {}
@@ -105,7 +95,7 @@ class TinyDbStore(MemoryStore):
                 head, tail, bodies = b"", b"", [jsontext.dump((head + body + tail).decode()) for body in bodies]
             elif shared.shape == "foreign":
                 bodies = list(map(jsontext.one_line, bodies))
-            row = jsontext.row(Document("", "text", "", shared.context, Origin()))
+            row = msgspec.structs.asdict(jsontext.row(Document("", "text", "", shared.context, Origin())))
             row |= {"uri": _GAP, "format": shared.format, "content": msgspec.Raw(head + b"\0" + tail)}
             template = b'"%d":' + _template(row)
             yield b",".join([template % (n, _string(i.uri), body) for i, body, n in zip(items, bodies, numbers)])
