@@ -103,6 +103,56 @@ def test_tomorrows_file_does_not_overwrite_todays_by_row_number(cli, store):
     cli.load(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "first", "second", "count"),
+    [
+        ("a.json", '{"orders": [1, 2, 3], "people": [4, 5]}', ["--record", "/orders"], ["--record", "/people"], 2),
+        ("a.json", '[{"items": [1]}, {}]', [], ["--record", "/0/items"], 1),
+        ("a.xml", "<shop><order/><order/><person/></shop>", ["--record", "order"], ["--record", "person"], 1),
+        ("a.csv", "a,b\nc,d\n1,2\n", [], ["--skip-rows", 1], 1),
+        ("a.csv", "a,b\nc,d\n1,2\n", ["--no-header"], [], 2),
+    ],
+)
+def test_other_records_of_the_same_file_do_not_overwrite_by_number(cli, name, text, first, second, count):
+    path = cli.write(name, text)
+    cli.load(path, *first)
+    before = cli.contents()
+    assert "another --record or header row" in cli("import", path, *second, code=1).stderr
+    assert cli.contents() == before
+    assert cli.load(path, *first)["replaced"] == len(before)
+    cli.load(path, *second, "--replace")
+    assert len(cli.contents()) == cli.load(path, *second)["replaced"] == count
+
+
+def test_two_kinds_of_record_of_one_file_stay_apart_under_their_own_prefixes(cli):
+    def load(kind, *more):
+        options = ["-input_file_type", "aggregates", "-aggregate_record_element", kind, "-output_uri_prefix", kind]
+        cli("import", "-input_file_path", "a.xml", *options, *more, code=0)
+
+    cli.write("a.xml", "<shop><order/><order/><person/></shop>")
+    load("order")
+    load("person")
+    assert [uri.partition("/")[0] for uri in cli.contents()] == ["order", "order", "person"]
+    cli.write("a.xml", "<shop><order/><person/><person/></shop>")
+    load("order", "--replace")
+    load("person", "--replace")
+    assert [uri.partition("/")[0] for uri in cli.contents()] == ["order", "person", "person"]
+
+
+def test_a_file_loads_whole_beside_its_records(cli):
+    path = cli.write("a.json", '{"orders": [1, 2]}')
+    cli.load(path, "--record", "/orders")
+    cli.load(path)
+    assert list(cli.contents()) == ["/a.json", "/a.json/1.json", "/a.json/2.json"]
+
+
+def test_options_that_keep_the_numbers_need_no_replace(cli):
+    path = cli.write("a.csv", ",Sales,,\nid,a,b,c\nA,1,2,3\nC,1,2,3\n")
+    cli.load(path)
+    assert cli.load(path, "--skip-rows", 1, "--types", "a=number", "--record", "x")["replaced"] == 2
+    assert cli.load(path)["replaced"] == 2
+
+
 def test_numbered_uris_are_guarded_after_a_module_moves_them(cli):
     module = cli.module("t", "def transform(content, _):\n    content.uri = '/moved' + content.uri\n    return content")
     cli.load(cli.write("a.csv", "v\na\n"), "--transform-module", module)

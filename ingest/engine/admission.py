@@ -1,6 +1,7 @@
 """Decides, before a source is read, whether it is skipped as unchanged or refused as another version of a file."""
 
 import functools
+from collections.abc import Callable
 
 from msgspec import structs
 
@@ -13,6 +14,8 @@ from ingest.model import place_of, record_of
 from ingest.readers.pieces import Piece, digest_of
 from ingest.readers.records import Findings
 from ingest.readers.sources import Source
+from ingest.readers.uris import numbered_stem
+from ingest.readers.versions import same_bytes, same_numbering, same_version
 from ingest.stores import Scope
 from ingest.stores.hub import Hub
 
@@ -39,15 +42,18 @@ class Admission:
 
     def _judge(self, source: Source) -> Piece | None:
         digest = functools.cache(lambda: digest_of(source, self._stage.reading))
-        if self._incremental and (last := self._last_load(source)) and last[2].digest == digest():
+        if self._incremental and (last := self._last_load(source)) and same_version(last[2].digest, digest()):
             return self._unchanged(source, *last)
         replace = self._job.request.replace
         versions = self._history.versions(source.name) if self._has_versions else []
-        others = [v for v in versions if (replace or digest() not in (v.digest, None)) and self._holds(v)]
+        others = [v for v in versions if replace or (digest() and not same_version(v.digest, digest()))]
+        others = [v for v in others if self._holds(v) and not self._is_apart(v, source, digest)]
         if replace and others:
             self.replacing[source.number] = others
         elif others:
             cause = f"{others[0].prefix} in {others[0].database} holds the records of another version of this file"
+            if same_bytes(others[0].digest, digest()):
+                cause += ", read with another --record or header row"
             fix = "give records their own URIs with --uri, or overwrite the old version with --replace"
             return Piece(source, 1, fault=BadFile(f"{cause}; --uri or --replace is needed", fix), last=True)
         return None
@@ -62,6 +68,12 @@ class Admission:
         return Piece(
             source, 1, unchanged=last.records, carried=carried, digest=last.digest, findings=findings, last=True
         )
+
+    def _is_apart(self, version: Version, source: Source, digest: Callable[[], str]) -> bool:
+        """Whether it is another kind of record of this file, which was given other URIs."""
+        reading = self._stage.reading
+        elsewhere = version.prefix != numbered_stem(source, reading) and source.format(reading) != "csv"
+        return elsewhere and not same_numbering(version.digest, digest())
 
     def _holds(self, version: Version) -> bool:
         uris = self._hub.read(version.database).uris(Scope(prefixes=[version.prefix]))

@@ -9,6 +9,7 @@ from ingest.jobs.history import History
 from ingest.jobs.job import Job
 from ingest.model import LAST_RECORD, record_of, source_of
 from ingest.readers.pieces import digest_of
+from ingest.readers.versions import same_version
 
 
 def check_sources(job: Job, stage: Stage, history: History, observer: Observer) -> int:
@@ -20,7 +21,7 @@ def check_sources(job: Job, stage: Stage, history: History, observer: Observer) 
         left = (source.number, LAST_RECORD) > (source_of(job.done), record_of(job.done))
         total += source.size * left
         if progress and progress.digest and (left or os.path.exists(source.path)):
-            if digest_of(source, stage.reading) != progress.digest:
+            if not same_version(progress.digest, digest_of(source, stage.reading)):
                 fix = (
                     "if you fixed rejects in it, run `ingest retry` first; or import it again (--replace, if numbered)"
                 )

@@ -25,6 +25,7 @@ from ingest.readers.options import Reading
 from ingest.readers.parsing import parse
 from ingest.readers.pieces import Piece, digest_of, pieces
 from ingest.readers.sources import STDIN, Source
+from ingest.readers.versions import same_version
 from ingest.readers.walk import Walk
 from ingest.stores import Readable, Scope
 from ingest.stores.hub import Hub
@@ -91,7 +92,7 @@ def _rejected_pieces(
         elif len(numbers) >= min(progress.records, end):
             # Nothing of the file is in yet, so its numbers are free to move.
             onward = 1
-        elif reread or digest_of(source, reading) != progress.digest:
+        elif reread or not same_version(progress.digest, digest_of(source, reading)):
             # Other records may have been edited too, so --incremental must not take this for a whole load.
             job.fingerprint = ""
             if not _aligned(source, rejects, progress, reading):

@@ -37,6 +37,7 @@ def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRec
             findings.notes.append(f"loaded as one document; for records in JSON, write --record /{feed.reading.record}")
         yield Cut(data, 1, line, whole=True)
         return
+    findings.numbering = f"{pointer if enclosing else ''}[]"
     feed.take(1)
     yield from _cut_array(feed)
     for closer in reversed(enclosing):

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from ingest.errors import BadFile, IngestError
 from ingest.model import LAST_RECORD, Reject, place_of
-from ingest.readers import encoding, stored
+from ingest.readers import encoding, stored, versions
 from ingest.readers.feed import Feed
 from ingest.readers.options import MEGABYTE, Reading
 from ingest.readers.records import Cut, Findings, Reader
@@ -70,14 +70,15 @@ def reader(format: str | None) -> Reader:
     return cast(Reader, importlib.import_module(f"ingest.readers.{name}"))
 
 
-def digest_of(source: Source, reading: Reading) -> str | None:
-    if source.format(reading) == "csv":
+def digest_of(source: Source, reading: Reading) -> str:
+    """Empty if the source cannot be read."""
+    if source.format(reading) in ("csv", "json", "xml"):
         with contextlib.closing(pieces(source, reading)) as found:
-            return next(found).digest or None
+            return next(found).digest
     try:
-        return None if source.fault else survey(blocks(source, reading), text=False).digest
+        return "" if source.fault else survey(blocks(source, reading), text=False).hash
     except BadFile:
-        return None
+        return ""
 
 
 def pieces(source: Source, reading: Reading, glance: bool = False) -> Generator[Piece, None, None]:
@@ -91,11 +92,11 @@ def pieces(source: Source, reading: Reading, glance: bool = False) -> Generator[
         # A small file is read in one go, so its hash always fits its records.
         modified = _modified(source) if source.size > MEGABYTE and not glance else 0
         feed, found = _open(source, reading, findings, glance)
-        held.digest = found.digest
+        held.digest = found.hash
         for cut in reader(source.format(reading)).cut(source, feed, findings):
             if isinstance(cut, Cut) and not cut.count:
                 continue
-            piece = Piece(source, held.numbers.stop, digest=found.digest + "+" * findings.renumbered, findings=findings)
+            piece = Piece(source, held.numbers.stop, digest=versions.digest(found.hash, findings), findings=findings)
             piece.cut, piece.fault = (cut, None) if isinstance(cut, Cut) else (None, cut)
             piece.share = min(1.0, feed.offset / max(found.size, 1))
             if held.numbers:

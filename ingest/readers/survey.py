@@ -14,7 +14,7 @@ SAMPLE_BYTES = 1 << 16
 
 
 class Survey(Struct):
-    digest: str
+    hash: str
     size: int
     start: bytes
     sample: bytes

@@ -92,6 +92,7 @@ class _Cutter:
             except BadFile as error:
                 fault = error
             if spans and not found:
+                findings.numbering = (b"{%b}%b" % (self.namespace or b"", self.name)).decode("utf-8", "replace")
                 found, findings.header = True, b"%b<rejects%b>\n" % (self.doctype, spans[0][2])
             line = feed.line
             yield Cut(feed.take(position), len(spans), line, _Layout(self.doctype, spans))
