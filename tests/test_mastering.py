@@ -346,3 +346,23 @@ def test_a_deleted_member_leaves_the_merged_document_and_empty_text_comes_last(c
     cli("delete", "/2.json", "--database", "final", "--yes", code=0)
     cli("run", "f", "--steps", "3,4", code=0)
     assert [p["id"] for p in mastered(cli)] == ["1"]
+
+
+@pytest.mark.parametrize("store", ["sqlite", "tinydb"])
+def test_matching_again_drops_the_summaries_that_it_outdates(cli, store):
+    project(cli, [rule("a", 10)], size=2)
+    load(cli, values("x", "x", "y", "y", "z"), "--steps", "1,2", "--store", store)
+    cli("run", "f", "--steps", 3, code=0)
+    load(cli, values("new"), "--steps", "1,2", first=0)
+    load(cli, values("changed"), "--steps", "1,2", first=1)
+    cli("run", "f", "--steps", "3,4", code=0)
+    assert groups(cli) == [[3, 4]] and len(mastered(cli)) == 5
+
+
+def test_summaries_of_other_selections_stay_until_they_are_merged(cli):
+    project(cli, [rule("a", 10)])
+    load(cli, values("x", "x", "y", "y", "z"), "--steps", "1,2")
+    for uris in (["/1.json", "/5.json"], ["/3.json"]):
+        cli("run", "f", "--steps", 3, "--options", json.dumps({"sourceQuery": f"cts.documentQuery({uris})"}), code=0)
+    cli("run", "f", "--steps", 4, code=0)
+    assert groups(cli) == [[1, 2], [3, 4]] and len(mastered(cli)) == 3

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from ingest.engine import pool as workers
 from ingest.engine.databases import readable
+from ingest.engine.matching import match
 from ingest.engine.runner import open_access
 from ingest.engine.stage import Stage
 from ingest.engine.writer import Session
@@ -161,34 +162,11 @@ def snapshot(session: Session, stage: Stage, pool: workers.Pool, within: set[str
         batches = first(batches, limit)
     source = take_snapshot(hub, f"{job.token}-{step.number}", as_input(batches, step), step.batch_size)
     if source.size and step.type == "matching" and step.sees_all:
-        for note in pool.call(_match, stage.setting, step, source, hub.scratch):
-            session.observer.note(None, f"step {step.name}: {note}")
-        source.size = os.path.getsize(source.path)
+        match(session, stage, pool, source)
     if not source.size and within is None:
         what = f"the output of {step.follows}" if step.follows else step.source_module or step.options["sourceQuery"]
         session.observer.note(None, f"step {step.name}: {what} selects nothing in {step.source}")
     return structs.replace(source, step=step.number)
-
-
-def _match(setting: Setting, step: Step, source: Source, scratch: str) -> list[str]:
-    """In a worker: puts the decision on each selected document in its place in the snapshot. Gives notes."""
-    from ingest.steps.mastering import matching
-
-    # In the order of storage, so that merging reads and replaces neighbours together.
-    selected = [uri for cut, _ in stored.cuts(source) for batch in stored.unpack(cut, 0) for uri in batch.uris]
-    open_access(setting, step.source)
-    matcher = matching.Matcher(step, setting)
-    try:
-        with Hub(setting.hub) as hub:
-            decisions = matcher.decide(hub.read(step.source), selected)
-    except Exception as error:
-        cause = error.cause if isinstance(error, IngestError) else modules.describe(error)
-        raise IngestError(
-            f"step {step.name!r} cannot match: {cause}", getattr(error, "fix", "correct the rule's module")
-        ) from None
-    with disk.replacing(source.path, scratch) as file:
-        stored.write(file, matching.as_batches(selected, decisions), step.batch_size)
-    return matcher.notes
 
 
 def take_snapshot(hub: Hub, name: str, batches: Iterable[Batch], batch_size: int) -> Source:

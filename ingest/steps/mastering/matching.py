@@ -168,6 +168,20 @@ def _notifications(database: Readable) -> dict[tuple[str, str], str]:
     }
 
 
+def outdated(step: Step, selected: list[str], source: Readable, target: Readable) -> list[str]:
+    """The step's earlier summaries whose documents are all matched anew or gone. Merging would still carry them out."""
+    wanted, found = set[str](), []
+    for document in target.documents(Scope(prefixes=[mastering.SUMMARY_FOLDER])):
+        made_by = [document.context.metadata.get(key) for key in ("datahubCreatedInFlow", "datahubCreatedByStep")]
+        if made_by == [step.flow, step.name] and (summary := entities.members(document.value).get("matchSummary")):
+            wanted = wanted or set(selected)
+            groups = (summary["actionDetails"].get(uri, {}).get("uris") or [uri] for uri in summary["URIsToProcess"])
+            rest = [uri for group in groups if wanted.isdisjoint(group) for uri in group]
+            if not rest or not source.count(Scope(uris=rest)):
+                found.append(document.uri)
+    return found
+
+
 def as_batches(selected: list[str], decisions: dict[str, Any]) -> Iterator[Batch]:
     context = Context()
     for start in range(0, len(selected), 1000):
