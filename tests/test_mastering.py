@@ -359,10 +359,33 @@ def test_matching_again_drops_the_summaries_that_it_outdates(cli, store):
     assert groups(cli) == [[3, 4]] and len(mastered(cli)) == 5
 
 
-def test_summaries_of_other_selections_stay_until_they_are_merged(cli):
+def test_summaries_of_several_selections_are_merged_together(cli):
     project(cli, [rule("a", 10)])
     load(cli, values("x", "x", "y", "y", "z"), "--steps", "1,2")
     for uris in (["/1.json", "/5.json"], ["/3.json"]):
         cli("run", "f", "--steps", 3, "--options", json.dumps({"sourceQuery": f"cts.documentQuery({uris})"}), code=0)
     cli("run", "f", "--steps", 4, code=0)
     assert groups(cli) == [[1, 2], [3, 4]] and len(mastered(cli)) == 3
+
+
+@pytest.mark.parametrize(
+    ("later", "number", "expected"), [("x", 4, [[1, 2, 4]]), ("y", 2, [[2, 3]])], ids=["joins", "moves"]
+)
+def test_two_deliveries_that_are_matched_before_one_merge(cli, later, number, expected):
+    project(cli, [rule("a", 10)])
+    load(cli, values("x", "x", "y"), "--steps", "1,2,3")
+    load(cli, values(later), "--steps", "1,2,3", first=number)
+    cli("run", "f", "--steps", 4, code=0)
+    assert groups(cli) == expected and len(mastered(cli)) == 2
+
+
+def test_a_waiting_summary_does_not_undo_an_unmerge(cli):
+    project(cli, [rule("a", 10)])
+    load(cli, values("x", "x"))
+    [merged] = cli.contents("final", "--collection", "sm-P-mastered")
+    load(cli, values("x"), "--steps", "1,2,3", first=3)
+    cli("unmerge", merged, code=0)
+    assert "were unmerged since" in cli("run", "f", "--steps", 4, code=1).stderr
+    assert groups(cli) == []
+    cli("run", "f", "--steps", "3,4", code=0)
+    assert groups(cli) == [[1, 3]] and len(mastered(cli)) == 2

@@ -17,7 +17,10 @@ from ingest.stores.hub import Hub
 
 
 def match(session: Session, stage: Stage, pool: Pool, snapshot: Source) -> None:
-    """Puts the decision on each selected document in its place in the snapshot."""
+    """Puts the decision on each selected document in its place in the snapshot.
+
+    Summaries that still wait to be merged may contradict these decisions, so their documents are matched anew too.
+    """
     step, hub = stage.steps[0], session.hub
     notes, outdated = pool.call(_decide, stage.setting, step, snapshot, hub.scratch)
     snapshot.size = os.path.getsize(snapshot.path)
@@ -40,8 +43,9 @@ def _decide(setting: Setting, step: Step, snapshot: Source, scratch: str) -> tup
     matcher = matching.Matcher(step, setting)
     try:
         with Hub(setting.hub) as hub:
-            decisions = matcher.decide(hub.read(step.source), selected)
-            outdated = matching.outdated(step, selected, hub.read(step.source), hub.read(step.database))
+            source, (outdated, named) = hub.read(step.source), matching.pending(step, hub.read(step.database))
+            selected += source.uris(Scope(uris=list(named.difference(selected)))) if named else ()
+            decisions = matcher.decide(source, selected)
     except Exception as error:
         cause = error.cause if isinstance(error, IngestError) else modules.describe(error)
         raise IngestError(

@@ -28,6 +28,15 @@ def merged_from(inside: dict[str, Any]) -> list[dict[str, Any]]:
     return entities.as_list(found["merge"] if isinstance(found, dict) and "merge" in found else found)
 
 
+def blocks(database: Readable) -> dict[str, set[str]]:
+    """By URI, the blocks that unmerging has put it in. Two documents of one block are never merged."""
+    found: dict[str, set[str]] = {}
+    for block in database.documents(Scope(prefixes=[mastering.BLOCKS])):
+        for uri in block.value["uris"]:
+            found.setdefault(uri, set()).add(block.uri)
+    return found
+
+
 class Matcher:
     def __init__(self, step: Step, setting: Setting) -> None:
         self._model, self._options = entities.model_of(step), options.matching(step)
@@ -99,11 +108,9 @@ class Matcher:
         self, database: Readable, format: Format, uris: list[str], wanted: set[str], decisions: dict[str, Any]
     ) -> None:
         linker = Linker(self._rulesets, self._options.thresholds, self._options.tuning.get("maxScan", 500))
-        blocks = [(block.uri, block.value["uris"]) for block in database.documents(Scope(prefixes=[mastering.BLOCKS]))]
-        numbers = {uri: number for number, uri in enumerate(uris)} if blocks or self._merged else {}
-        for block, blocked in blocks:
-            for uri in numbers.keys() & blocked:
-                linker.merges.blocks.setdefault(numbers[uri], set()).add(block)
+        blocked = blocks(database)
+        numbers = {uri: number for number, uri in enumerate(uris)} if blocked or self._merged else {}
+        linker.merges.blocks = {numbers[uri]: own for uri, own in blocked.items() if uri in numbers}
         earlier = {
             merged: own
             for merged, members in sorted(self._merged.items())
@@ -168,18 +175,16 @@ def _notifications(database: Readable) -> dict[tuple[str, str], str]:
     }
 
 
-def outdated(step: Step, selected: list[str], source: Readable, target: Readable) -> list[str]:
-    """The step's earlier summaries whose documents are all matched anew or gone. Merging would still carry them out."""
-    wanted, found = set[str](), []
+def pending(step: Step, target: Readable) -> tuple[list[str], set[str]]:
+    """The step's summaries that are not merged yet, and the URIs that they name."""
+    summaries, named = [], set[str]()
     for document in target.documents(Scope(prefixes=[mastering.SUMMARY_FOLDER])):
         made_by = [document.context.metadata.get(key) for key in ("datahubCreatedInFlow", "datahubCreatedByStep")]
         if made_by == [step.flow, step.name] and (summary := entities.members(document.value).get("matchSummary")):
-            wanted = wanted or set(selected)
-            groups = (summary["actionDetails"].get(uri, {}).get("uris") or [uri] for uri in summary["URIsToProcess"])
-            rest = [uri for group in groups if wanted.isdisjoint(group) for uri in group]
-            if not rest or not source.count(Scope(uris=rest)):
-                found.append(document.uri)
-    return found
+            summaries.append(document.uri)
+            for uri in summary["URIsToProcess"]:
+                named.update(summary["actionDetails"].get(uri, {}).get("uris") or [uri])
+    return summaries, named
 
 
 def as_batches(selected: list[str], decisions: dict[str, Any]) -> Iterator[Batch]:

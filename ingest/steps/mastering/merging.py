@@ -19,7 +19,7 @@ from ingest.steps.content import Content, contents_of
 from ingest.steps.convert import json_to_xml
 from ingest.steps.custom import CustomStep
 from ingest.steps.mastering import options
-from ingest.steps.mastering.matching import custom_action, merged_from
+from ingest.steps.mastering.matching import blocks, custom_action, merged_from
 from ingest.steps.mastering.survivors import Survivors
 from ingest.stores import Readable, Scope
 
@@ -59,6 +59,7 @@ class _Merger:
         except BadRecord as error:
             raise entities.invalid(step, error.cause, error.fix) from None
         self._contexts: dict[tuple[str, bytes], Context] = {}
+        self._blocks: dict[str, set[str]] | None = None
         self._packed = base64.b16encode(zlib.compress(jsontext.dump(self._options))).decode()
 
     def _collections(self, event: str, had: list[str], add: list[str], remove: str = "") -> list[str]:
@@ -103,6 +104,7 @@ class _Merger:
         }
         for target, action in details.items():
             if action["action"] == "merge":
+                self._check_blocks(action["uris"], database)
                 outputs += self._merge(target, action["uris"], found)
             elif action["action"] == "notify":
                 outputs += self._notify(target, action, found.get(target))
@@ -116,6 +118,16 @@ class _Merger:
             return [*outputs, content]
         access.current.writes.append((self._step.source, content))
         return outputs
+
+    def _check_blocks(self, uris: list[str], database: Readable) -> None:
+        """A summary may be older than an unmerge."""
+        if self._blocks is None:
+            self._blocks = blocks(database)
+        seen: dict[str, str] = {}
+        for uri in uris if self._blocks else ():
+            for block in self._blocks.get(uri, ()):
+                if seen.setdefault(block, uri) != uri:
+                    raise BadRecord(f"{seen[block]} and {uri} were unmerged since", "run the matching step again")
 
     def _without_old_audits(self, outputs: list[Content], database: Readable) -> list[Content]:
         """A rerun leaves the record of the first merge as it is."""
