@@ -50,7 +50,12 @@ store = click.option(
 )
 poll = click.option("--poll", is_flag=True, help="Look for changes at intervals, for network and container mounts.")
 job = click.argument("job_id", metavar="[JOB]", required=False)
-workers = click.option("--workers", type=click.IntRange(1), metavar="N", help="Processes.  [default: one a core]")
+workers = click.option(
+    "--workers",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Processes.  [default: one a core; 4 at most without modules]",
+)
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run the steps on this Dask cluster.")
 on_duplicate = click.option(
     "--on-duplicate",

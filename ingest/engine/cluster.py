@@ -94,7 +94,8 @@ class Cluster:
             self._client = Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
             raise UsageError(f"cannot reach the scheduler at {address}: {error}", "check its address") from None
-        logging.getLogger("distributed.client").setLevel(logging.ERROR)
+        # What goes wrong is reported as an error of the job, and Dask would print a traceback of it as well.
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         # Not Dask's own executor, whose futures never end if a result is lost and then cannot be made again.
         self._waiters = ThreadPoolExecutor(8)
         self.threads: int = sum(self._client.nthreads().values())
