@@ -97,6 +97,7 @@ def test_tomorrows_file_does_not_overwrite_todays_by_row_number(cli, store):
     assert "--uri" in message and "--replace" in message
     assert len(cli.values()) == 3
     cli("import", path, "--dry-run", code=1)
+    assert "would remove the leftovers" in cli("import", path, "--dry-run", "--replace", code=0).stderr
     assert "the old version stays" in cli("import", cli.write("a.csv", ""), "--replace").stderr
     assert "removed 2 " in cli("import", cli.write("a.csv", "v\nx\n"), "--replace", code=0).stderr
     assert cli.values() == [{"v": "x"}]
@@ -111,32 +112,67 @@ def test_tomorrows_file_does_not_overwrite_todays_by_row_number(cli, store):
         ("a.xml", "<shop><order/><order/><person/></shop>", ["--record", "order"], ["--record", "person"], 1),
         ("a.csv", "a,b\nc,d\n1,2\n", [], ["--skip-rows", 1], 1),
         ("a.csv", "a,b\nc,d\n1,2\n", ["--no-header"], [], 2),
+        ("a.csv", 'id,n\n1,"x\nmore,y"\n3,z\n', ["--no-quotes"], [], 2),
+        ("a.csv", "id;n\n1;x\n;\n2;y\n", ["--delimiter", ","], [], 2),
+        ("a.json", "[1,2]", [], ["--format", "jsonl"], 1),
     ],
 )
 def test_other_records_of_the_same_file_do_not_overwrite_by_number(cli, name, text, first, second, count):
     path = cli.write(name, text)
     cli.load(path, *first)
     before = cli.contents()
-    assert "another --record or header row" in cli("import", path, *second, code=1).stderr
+    assert "read with other options" in cli("import", path, *second, code=1).stderr
     assert cli.contents() == before
     assert cli.load(path, *first)["replaced"] == len(before)
     cli.load(path, *second, "--replace")
     assert len(cli.contents()) == cli.load(path, *second)["replaced"] == count
 
 
-def test_two_kinds_of_record_of_one_file_stay_apart_under_their_own_prefixes(cli):
-    def load(kind, *more):
-        options = ["-input_file_type", "aggregates", "-aggregate_record_element", kind, "-output_uri_prefix", kind]
-        cli("import", "-input_file_path", "a.xml", *options, *more, code=0)
+@pytest.mark.parametrize("option", ["-output_uri_prefix", "-output_uri_suffix"])
+def test_two_kinds_of_record_of_one_file_stay_apart_under_their_own_uris(cli, option):
+    def load(*more):
+        for kind in ("order", "person"):
+            options = ["-input_file_type", "aggregates", "-aggregate_record_element", kind, option, kind]
+            cli("import", "-input_file_path", "a.xml", *options, *more, code=0)
+        return sorted(cli.values())
 
     cli.write("a.xml", "<shop><order/><order/><person/></shop>")
-    load("order")
-    load("person")
-    assert [uri.partition("/")[0] for uri in cli.contents()] == ["order", "order", "person"]
+    assert load() == load() == ["<order/>", "<order/>", "<person/>"]
     cli.write("a.xml", "<shop><order/><person/><person/></shop>")
-    load("order", "--replace")
-    load("person", "--replace")
-    assert [uri.partition("/")[0] for uri in cli.contents()] == ["order", "person", "person"]
+    assert load("--replace") == ["<order/>", "<person/>", "<person/>"]
+
+
+def test_files_of_two_folders_do_not_share_generated_uris(cli):
+    def load(folder, *more, code):
+        options = ["-input_file_type", "delimited_text", "-document_type", "json", "-generate_uri"]
+        cli("import", "-input_file_path", folder, *options, "-output_uri_replace", ".*/,'/x/'", *more, code=code)
+        return [row["v"] for row in cli.values()]
+
+    cli.write("a/f.csv", "v\n1\n2\n")
+    cli.write("b/f.csv", "v\n9\n")
+    assert load("a", code=0) == load("b", code=1) == ["1", "2"]
+    assert load("b", "--replace", code=0) == load("b", code=0) == load("a", code=1) == ["9"]
+
+
+@pytest.mark.parametrize("first", [[], ["--replace"]])
+def test_an_older_job_does_not_write_into_a_later_version(cli, store, first):
+    path = cli.write("a.csv", "id,n\n1,x\n2,y,y\n3,z\n")
+    cli.load(path, "--stop-on-error", "--job-id", "one", "--store", store, *first, code=1)
+    cli.load(path, "--no-header", "--replace", code=1)
+    later = cli.contents()
+    assert "a later import" in cli("resume", "one", code=1).stderr
+    cli.write("a.csv", "id,n\n1,x\n2,y\n3,z\n")
+    assert "a later import" in cli("retry", "one", code=1).stderr
+    assert cli.contents() == later
+
+
+def test_retry_finishes_a_replacement_of_which_nothing_had_loaded(cli):
+    cli.load(cli.write("a.csv", "v\na\nb\nc\n"))
+    module = cli.module("t", "def transform(content, _):\n    raise ValueError")
+    cli.load(cli.write("a.csv", "v\nx\ny\n"), "--replace", "--transform-module", module, code=1)
+    cli.module("t", "def transform(content, _):\n    return content")
+    cli("retry", code=0)
+    assert cli.values() == [{"v": "x"}, {"v": "y"}]
 
 
 def test_a_file_loads_whole_beside_its_records(cli):

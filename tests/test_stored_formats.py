@@ -74,7 +74,9 @@ def test_a_file_whose_records_format_1_numbered_otherwise_is_another_version(cli
         # It kept a file's hash alone.
         [digest] = db.execute("SELECT digest FROM versions").fetchone()
         db.execute("UPDATE versions SET digest = ?", [digest.split()[0]])
-        db.execute("UPDATE source_pages SET progress = replace(progress, ?, ?)", [digest, digest.split()[0]])
+        db.execute(
+            "UPDATE source_pages SET progress = replace(progress, ?, ?)", [json.dumps(digest)[1:-1], digest.split()[0]]
+        )
     before = cli.contents()
     assert "numbers have moved" in cli("retry", code=1).stderr
     assert "another version" in cli("import", path, code=1).stderr

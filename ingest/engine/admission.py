@@ -1,23 +1,24 @@
 """Decides, before a source is read, whether it is skipped as unchanged or refused as another version of a file."""
 
 import functools
-from collections.abc import Callable
 
 from msgspec import structs
 
+from ingest.engine.holdings import Holdings
 from ingest.engine.stage import Stage
 from ingest.engine.writer import Session
 from ingest.errors import BadFile
 from ingest.jobs.history import History, Version
 from ingest.jobs.sources import Progress
-from ingest.model import place_of, record_of
+from ingest.model import place_of, record_of, source_of
 from ingest.readers.pieces import Piece, digest_of
 from ingest.readers.records import Findings
 from ingest.readers.sources import Source
-from ingest.readers.uris import numbered_stem
-from ingest.readers.versions import same_bytes, same_numbering, same_version
+from ingest.readers.versions import same_bytes, same_version
 from ingest.stores import Scope
 from ingest.stores.hub import Hub
+
+OVERTAKEN = "a later import has given its numbered URIs to another version of the file"
 
 
 class Admission:
@@ -29,13 +30,15 @@ class Admission:
             other.closing.callback(self._history.close)
         self._job_at = functools.cache(self._history.saved)
         self._databases = set(stage.databases)
-        self._has_versions = stage.reading.numbered and self._history.has_versions()
+        self._holdings = Holdings(self._hub, self._history, stage)
+        self._trial_note = session.observer.note if other else None
+        self._resumed = 0 if session.retrying else self._job.done
         self._incremental = self._job.request.incremental and not session.retrying
         self.replacing: dict[int, list[Version]] = {}
 
     def verdict(self, source: Source) -> Piece | None:
         """A piece that stands for the whole source, if it is not to be read."""
-        if source.stored or not (self._incremental or self._has_versions):
+        if source.stored or not (self._incremental or self._holdings.exist):
             return None
         with self._lock:
             return self._judge(source)
@@ -44,19 +47,33 @@ class Admission:
         digest = functools.cache(lambda: digest_of(source, self._stage.reading))
         if self._incremental and (last := self._last_load(source)) and same_version(last[2].digest, digest()):
             return self._unchanged(source, *last)
-        replace = self._job.request.replace
-        versions = self._history.versions(source.name) if self._has_versions else []
-        others = [v for v in versions if replace or (digest() and not same_version(v.digest, digest()))]
-        others = [v for v in others if self._holds(v) and not self._is_apart(v, source, digest)]
-        if replace and others:
-            self.replacing[source.number] = others
-        elif others:
-            cause = f"{others[0].prefix} in {others[0].database} holds the records of another version of this file"
-            if same_bytes(others[0].digest, digest()):
-                cause += ", read with another --record or header row"
-            fix = "give records their own URIs with --uri, or overwrite the old version with --replace"
-            return Piece(source, 1, fault=BadFile(f"{cause}; --uri or --replace is needed", fix), last=True)
+        replace, done = self._job.request.replace, record_of(self._resumed)
+        if done and source.number == source_of(self._resumed) and self.is_overtaken(source, [digest()]):
+            fault = BadFile(OVERTAKEN, "import the file again, with --replace")
+            return Piece(source, done + 1, fault=fault, digest=digest(), last=True)
+        held = self._holdings.of(source, digest)
+        if not replace:
+            others = [version for version in held if digest() and not same_version(version.digest, digest())]
+            return Piece(source, 1, fault=self._refusal(others[0], digest()), last=True) if others else None
+        if self._trial_note:
+            for version in held:
+                self._trial_note(source.file, f"--replace would remove the leftovers under {version.prefix}")
+        elif held:
+            # Where another file had the numbers, both names come to stand for this version.
+            self.replacing[source.number] = [*held, *(structs.replace(v, name=source.name) for v in held)]
         return None
+
+    def is_overtaken(self, source: Source, digests: list[str]) -> bool:
+        """For a file that the job has loaded in part, as one of these versions."""
+        return self._holdings.are_taken(source, digests, self._job.request.replace)
+
+    def _refusal(self, version: Version, digest: str) -> BadFile:
+        cause = f"{version.prefix} in {version.database} holds the records of another version of this file"
+        if same_bytes(version.digest, digest):
+            cause += ", read with other options"
+        option = "-output_uri_prefix" if self._stage.reading.mlcp else "--uri"
+        fix = f"give records their own URIs with {option}, or overwrite the old version with --replace"
+        return BadFile(f"{cause}; {option} or --replace is needed", fix)
 
     def _unchanged(self, source: Source, key: int, number: int, last: Progress) -> Piece:
         """Its rejects are reported again. Loading it again instead would put old records over newer files' ones."""
@@ -68,16 +85,6 @@ class Admission:
         return Piece(
             source, 1, unchanged=last.records, carried=carried, digest=last.digest, findings=findings, last=True
         )
-
-    def _is_apart(self, version: Version, source: Source, digest: Callable[[], str]) -> bool:
-        """Whether it is another kind of record of this file, which was given other URIs."""
-        reading = self._stage.reading
-        elsewhere = version.prefix != numbered_stem(source, reading) and source.format(reading) != "csv"
-        return elsewhere and not same_numbering(version.digest, digest())
-
-    def _holds(self, version: Version) -> bool:
-        uris = self._hub.read(version.database).uris(Scope(prefixes=[version.prefix]))
-        return version.database in self._databases and next(uris, None) is not None
 
     def _last_load(self, source: Source) -> tuple[int, int, Progress] | None:
         """The last load into these databases, if it read the whole file and was made the same way."""

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from msgspec import structs
 
-from ingest.engine.admission import Admission
+from ingest.engine.admission import OVERTAKEN, Admission
 from ingest.engine.databases import readable
 from ingest.engine.observer import Observer
 from ingest.engine.pool import Pool
@@ -76,6 +76,10 @@ def _rejected_pieces(
     onward = min((record_of(reject.place) for reject in rejects if reject.onward), default=LAST_RECORD)
     # What the job has not reached is left to resume.
     end = record_of(job.done) if source.number == source_of(job.done) else LAST_RECORD
+    # If nothing of the file is in yet, its numbers are free to move.
+    untouched = len(numbers) >= min(progress.records, end)
+    onward = 1 if untouched else onward
+    anew = onward == 1 and (numbers == [1] or job.request.replace)
     problem = None
     if source.name == STDIN or source.stored:
         problem = "the input is gone; save the records with `ingest rejects --output` and import those"
@@ -83,27 +87,28 @@ def _rejected_pieces(
         problem = "the file is gone; put it back, or save the records with `ingest rejects --output`"
     else:
         source = _as_today(source, session, reading)
+        today = "" if anew else digest_of(source, reading)
         if source.extension == ".zip" and not source.fault and reading.format != "binary":
             problem = "the archive can be read now; load it with `ingest import`"
         elif progress.unread and job.request.on_duplicate == "reject" and any(map(is_repeat, rejects)):
             problem = (
                 "an earlier job has the URIs that it repeats; choose with --on-duplicate last, or fix and import it"
             )
-        elif len(numbers) >= min(progress.records, end):
-            # Nothing of the file is in yet, so its numbers are free to move.
-            onward = 1
-        elif reread or not same_version(progress.digest, digest_of(source, reading)):
+        elif today and admission.is_overtaken(source, [today, progress.digest]):
+            problem = f"{OVERTAKEN}; import it again (--replace)"
+        elif not untouched and (reread or not same_version(progress.digest, today)):
             # Other records may have been edited too, so --incremental must not take this for a whole load.
             job.fingerprint = ""
             if not _aligned(source, rejects, progress, reading):
-                problem = (
-                    "its records were added, removed or sorted, so numbers have moved; import it again (--replace)"
+                cause = (
+                    "the options cut it into other records" if reread else "its records were added, removed or sorted"
                 )
+                problem = f"{cause}, so numbers have moved; import it again (--replace)"
     if problem:
         session.observer.note(source.file, f"not retried: {problem}")
         session.counts.add(Counts(read=len(numbers), rejected=len(numbers)))
         return
-    verdict = admission.verdict(source) if onward == 1 and numbers == [1] else None
+    verdict = admission.verdict(source) if anew else None
     for piece in [verdict] if verdict else pieces(source, reading):
         span = piece.numbers
         only = numbers[bisect_left(numbers, span.start) : bisect_left(numbers, min(span.stop, onward))]

@@ -212,14 +212,16 @@ class Writer:
     def _sweep(self, progress: dict[int, Progress]) -> list[Version]:
         swept = []
         for number in self._replacing.keys() & progress.keys():
-            for old in self._replacing[number] if progress[number].complete else ():
-                store, leftovers = self._store(old.database), Scope(prefixes=[old.prefix], not_of_stage=self._stage.id)
-                if store.count(leftovers) == store.count(Scope(prefixes=[old.prefix])):
+            olds = self._replacing[number] if progress[number].complete else []
+            for database, prefix in dict.fromkeys((old.database, old.prefix) for old in olds):
+                store, leftovers = self._store(database), Scope(prefixes=[prefix], not_of_stage=self._stage.id)
+                if store.count(leftovers) == store.count(Scope(prefixes=[prefix])):
                     # An empty or unreadable file is more often a failed download than a wish to delete everything.
-                    note = f"none of its records loaded, so the old version stays in {old.database}"
+                    note = f"no new record went under {prefix}, so the old version stays there in {database}"
                 else:
-                    note = f"removed {store.remove(leftovers):,} of the old version's documents from {old.database}"
-                    swept.append(structs.replace(old, digest=progress[number].digest))
+                    note = f"removed {store.remove(leftovers):,} of the old version's documents from {database}"
+                    own = [old for old in olds if (old.database, old.prefix) == (database, prefix)]
+                    swept += [structs.replace(old, digest=progress[number].digest) for old in own]
                 progress[number].notes.append(note)
         return swept
 

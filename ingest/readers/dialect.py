@@ -95,7 +95,7 @@ def sniff(feed: Feed, extension: str, findings: Findings) -> Dialect | None:
     if not reading.no_header:
         names = _names(header, feed.line)
         findings.header = b"".join(_take_line(feed) for _ in range(header.span))
-    findings.numbering = str(feed.line)
+    findings.numbering = f"{feed.line} {delimiter!r} {reading.no_quotes}"
     return _dialect(delimiter, reading.columns or names, body, reading, findings)
 
 

@@ -21,6 +21,7 @@ def cut(source: Source, feed: Feed, findings: Findings) -> Iterator[Cut | BadRec
     feed.fill(64)
     if re.match(rb"\[[ \t]*[\r\n]\s*\{", feed.data):
         raise BadFile("this is a JSON array, not one value a line", "use --format json, or rename it to .json")
+    findings.numbering = "lines"
     while True:
         line = feed.line
         try:

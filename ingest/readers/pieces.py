@@ -72,7 +72,7 @@ def reader(format: str | None) -> Reader:
 
 def digest_of(source: Source, reading: Reading) -> str:
     """Empty if the source cannot be read."""
-    if source.format(reading) in ("csv", "json", "xml"):
+    if source.format(reading) in _TEXT_FORMATS:
         with contextlib.closing(pieces(source, reading)) as found:
             return next(found).digest
     try:
@@ -96,7 +96,8 @@ def pieces(source: Source, reading: Reading, glance: bool = False) -> Generator[
         for cut in reader(source.format(reading)).cut(source, feed, findings):
             if isinstance(cut, Cut) and not cut.count:
                 continue
-            piece = Piece(source, held.numbers.stop, digest=versions.digest(found.hash, findings), findings=findings)
+            digest = versions.digest(found.hash, findings, reading)
+            piece = Piece(source, held.numbers.stop, digest=digest, findings=findings)
             piece.cut, piece.fault = (cut, None) if isinstance(cut, Cut) else (None, cut)
             piece.share = min(1.0, feed.offset / max(found.size, 1))
             if held.numbers:

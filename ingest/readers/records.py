@@ -35,7 +35,7 @@ class Findings(Struct):
     header: bytes | None = None
     """What has to stand above raw records for them to make a file again."""
     numbering: str = ""
-    """What options can change about which records get numbers: their first line, their array or their element."""
+    """What options can change about which records get numbers: their first line and dialect, array or element."""
     renumbered: bool = False
     """Its records have other numbers than in hubs of format version 1, so it counts as another version of the file."""
 
