@@ -77,7 +77,7 @@ class Admission:
 
     def _unchanged(self, source: Source, key: int, number: int, last: Progress) -> Piece:
         """Its rejects are reported again. Loading it again instead would put old records over newer files' ones."""
-        rejects = self._history.rejects(key, number)
+        rejects = self._history.rejects(key, number) if self._job_at(key).counts.rejected else ()
         carried = [
             structs.replace(reject, place=place_of(source.number, record_of(reject.place))) for reject in rejects
         ]

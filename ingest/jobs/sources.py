@@ -3,7 +3,6 @@
 They are kept in pages, as a row for each would cost a folder of small files more than its documents do.
 """
 
-import functools
 import os
 import sqlite3
 from bisect import bisect_right
@@ -44,8 +43,6 @@ class Progress(Struct, omit_defaults=True, gc=False):
 
 _decode_page = msgspec.msgpack.Decoder(tuple[bytes, list[Source]]).decode
 _decode_progress = msgspec.json.Decoder(list[Progress | None]).decode
-# An incremental load asks for each file of a page in turn.
-_progress_page = functools.lru_cache(maxsize=16)(_decode_progress)
 
 
 class Sources:
@@ -53,6 +50,7 @@ class Sources:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        self._last_read: dict[int, tuple[int, list[Progress | None]]] = {}
 
     def add(self, job: int, sources: Iterable[Source]) -> tuple[int, int, int]:
         """Gives their first and last numbers, and their total size."""
@@ -94,6 +92,7 @@ class Sources:
         return next(self.of(job, number, number))
 
     def save_progress(self, job: int, progress: dict[int, Progress]) -> None:
+        self._last_read.pop(job, None)
         numbers, done = sorted(progress), 0
         while done < len(numbers) and (row := self._page("progress", job, numbers[done])):
             last, items = row[0], _decode_progress(row[1])
@@ -109,7 +108,13 @@ class Sources:
         """The job, source number and progress of each time the file was read, newest first."""
         rows = self._db.execute("SELECT job, number FROM source_files WHERE file = ? ORDER BY job DESC", [file])
         for job, number in rows.fetchall():
-            if (row := self._page("progress", job, number)) and (read := _progress_page(row[1])[number - row[0] - 1]):
+            # An incremental load asks for each file of a page in turn.
+            last, page = self._last_read.get(job, (0, []))
+            if not last - len(page) < number <= last:
+                last, text = self._page("progress", job, number)
+                page = _decode_progress(text)
+                self._last_read[job] = last, page
+            if read := page[number - last - 1]:
                 yield job, number, read
 
     def loads_under(self, file: str) -> list[tuple[int, str]]:
