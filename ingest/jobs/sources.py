@@ -23,7 +23,7 @@ TABLES = (
     """CREATE TABLE IF NOT EXISTS source_files(
         file TEXT, job INTEGER, number INTEGER, PRIMARY KEY(file, job, number)) WITHOUT ROWID""",
 )
-_PAGE = 256
+_PAGE, _CACHED_JOBS = 256, 64
 
 
 class Progress(Struct, omit_defaults=True, gc=False):
@@ -41,6 +41,7 @@ class Progress(Struct, omit_defaults=True, gc=False):
     """The last sound record, as the neighbour of a reject for the rest of the file."""
 
 
+_Page = dict[int, tuple[Source, Progress | None]]
 _decode_page = msgspec.msgpack.Decoder(tuple[bytes, list[Source]]).decode
 _decode_progress = msgspec.json.Decoder(list[Progress | None]).decode
 
@@ -50,7 +51,7 @@ class Sources:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        self._last_read: dict[int, tuple[int, list[Progress | None]]] = {}
+        self._last_read: dict[int, _Page] = {}
 
     def add(self, job: int, sources: Iterable[Source]) -> tuple[int, int, int]:
         """Gives their first and last numbers, and their total size."""
@@ -76,20 +77,30 @@ class Sources:
         statement = f"SELECT last, {columns} FROM source_pages WHERE job = ? AND last >= ? ORDER BY last LIMIT 1"
         return next(iter(self._db.execute(statement, [job, number]).fetchall()), None)
 
+    def _read(self, job: int, number: int) -> _Page:
+        """The page of this source, or the next one; empty past the last."""
+        if not (row := self._page("progress, sources", job, number)):
+            return {}
+        last, progress, packed = row
+        paths, sources = _decode_page(packed)
+        numbers = range(last + 1 - len(sources), last + 1)
+        for source, own, path in zip(sources, numbers, os.fsdecode(paths).split("\0")):
+            source.number, source.path = own, path
+        return dict(zip(numbers, zip(sources, _decode_progress(progress))))
+
     def of(self, job: int, first: int = 0, last: int = LAST_RECORD) -> Iterator[tuple[Source, Progress | None]]:
         """Read page by page, so that the history can be written meanwhile."""
-        while first <= last and (row := self._page("progress, sources", job, first)):
-            end, progress, packed = row
-            paths, page = _decode_page(packed)
-            start = end + 1 - len(page)
-            found = zip(range(start, end + 1), os.fsdecode(paths).split("\0"), page, _decode_progress(progress))
-            for number, path, source, read in islice(found, max(first - start, 0), max(last + 1 - start, 0)):
-                source.number, source.path = number, path
-                yield source, read
-            first = end + 1
+        while first <= last and (page := self._read(job, first)):
+            yield from (item for number, item in page.items() if first <= number <= last)
+            first = max(page) + 1
 
     def get(self, job: int, number: int) -> tuple[Source, Progress | None]:
-        return next(self.of(job, number, number))
+        """Not to be changed: the page is kept, as a retry or an incremental load asks for each of its files in turn."""
+        if number not in (page := self._last_read.get(job, {})):
+            if len(self._last_read) >= _CACHED_JOBS:
+                self._last_read.clear()
+            page = self._last_read[job] = self._read(job, number)
+        return page[number]
 
     def save_progress(self, job: int, progress: dict[int, Progress]) -> None:
         self._last_read.pop(job, None)
@@ -107,15 +118,7 @@ class Sources:
     def loads_of(self, file: str) -> Iterator[tuple[int, int, Progress]]:
         """The job, source number and progress of each time the file was read, newest first."""
         rows = self._db.execute("SELECT job, number FROM source_files WHERE file = ? ORDER BY job DESC", [file])
-        for job, number in rows.fetchall():
-            # An incremental load asks for each file of a page in turn.
-            last, page = self._last_read.get(job, (0, []))
-            if not last - len(page) < number <= last:
-                last, text = self._page("progress", job, number)
-                page = _decode_progress(text)
-                self._last_read[job] = last, page
-            if read := page[number - last - 1]:
-                yield job, number, read
+        return ((job, number, read) for job, number in rows.fetchall() if (read := self.get(job, number)[1]))
 
     def loads_under(self, file: str) -> list[tuple[int, str]]:
         """The job and name of this file, or of each one inside this folder or archive."""
