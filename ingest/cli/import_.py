@@ -25,8 +25,10 @@ class _Preview(Console):
 
     def deliver(self, database: str, delivery: Delivery) -> None:
         super().deliver(database, delivery)
-        batch = delivery.batch().pick(range(min(_SHOWN, len(delivery))))
         first = self.first.setdefault(database, [])
+        if len(first) == _SHOWN and first[-1][0] <= delivery.frame.places[0]:
+            return
+        batch = delivery.batch().pick(range(min(_SHOWN, len(delivery))))
         for place, uri, content in zip(batch.places, batch.uris, batch.contents()):
             first.append((place, Document(uri, batch.format, content, batch.context, Origin())))
         first[:] = sorted(first, key=lambda item: item[0])[:_SHOWN]

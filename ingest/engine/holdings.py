@@ -50,5 +50,6 @@ class Holdings:
         return found
 
     def _is_there(self, version: Version) -> bool:
-        uris = self._hub.read(version.database).uris(Scope(prefixes=[version.prefix]))
-        return version.database in self._databases and next(uris, None) is not None
+        if version.database not in self._databases:
+            return False
+        return next(self._hub.read(version.database).uris(Scope(prefixes=[version.prefix])), None) is not None
