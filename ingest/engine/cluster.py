@@ -17,10 +17,9 @@ from msgspec import structs
 from ingest.engine.parcels import Parcel
 from ingest.engine.runner import Runner
 from ingest.engine.stage import Stage, module_files
-from ingest.engine.worker import Outcome, Task, work
+from ingest.engine.worker import Outcome, Task, pieces_of, work
 from ingest.errors import BadRecord, IngestError, UsageError
 from ingest.project import modules
-from ingest.readers.pieces import Piece, pieces
 from ingest.steps import access
 
 # Loaded modules and their access to the hub belong to the process, and a Dask worker may have several threads.
@@ -122,9 +121,7 @@ class Cluster:
         if sign:
             open(sign, "a").close()
         # Small files too are read here: another machine may have something else at their paths.
-        cut: Task = [
-            p for item in task.open() for p in ([item] if isinstance(item, Piece) else pieces(item, stage.reading))
-        ]
+        cut: Task = [piece for item in task.open() for piece in pieces_of(item, stage.reading)]
         return self._waiters.submit(
             _result, self._client.submit(_work, stage, files, Parcel(cut, None), name, sign, pure=False)
         )

@@ -1,7 +1,7 @@
 """What a worker does with a task: read, run the steps, encode."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import cast
 
@@ -59,6 +59,10 @@ class Outcome(Struct):
     times: tuple[str, str]
 
 
+def pieces_of(item: Piece | Source, reading: Reading) -> Iterable[Piece]:
+    return [item] if isinstance(item, Piece) else pieces(item, reading)
+
+
 def read_task(task: Task, reading: Reading) -> list[Parsed | Bundle]:
     def format_of(item: Piece | Source) -> str | None:
         return bundle_format(item, reading) if isinstance(item, Source) else None
@@ -69,9 +73,7 @@ def read_task(task: Task, reading: Reading) -> list[Parsed | Bundle]:
             if isinstance(item, Bundle):
                 parts.append(item)
             else:
-                parts += [
-                    parse(piece, reading) for piece in ([item] if isinstance(item, Piece) else pieces(item, reading))
-                ]
+                parts += [parse(piece, reading) for piece in pieces_of(item, reading)]
     return parts
 
 

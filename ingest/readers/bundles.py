@@ -11,7 +11,7 @@ import xxhash
 from msgspec import Struct
 
 from ingest.errors import BadFile, BadRecord
-from ingest.model import LAST_RECORD, RECORD_BITS, Batch, Reject
+from ingest.model import LAST_RECORD, Batch, Reject, place_of
 from ingest.readers.options import MEGABYTE, Reading
 from ingest.readers.pieces import reader
 from ingest.readers.sources import Source
@@ -60,7 +60,7 @@ def bundles(sources: list[Source], format: str, reading: Reading) -> Iterator[Bu
         return
     for before, stop in pairwise([-1, *sorted(records.errors), len(sources)]):
         if (start := before + 1) < stop:
-            places = [source.number << RECORD_BITS | 1 for source in sources[start:stop]]
+            places = [place_of(source.number, 1) for source in sources[start:stop]]
             batch = Batch(records.format, uris[start:stop], records.bodies[start:stop], places, shape=records.shape)
             digests = list(map(xxhash.xxh3_128_hexdigest, files[start:stop]))
             texts = [records.raw(index) or b"" for index in range(start, stop)]

@@ -13,7 +13,7 @@ from ingest import jsontext
 from ingest.errors import BadRecord
 from ingest.readers.encoding import text_of
 from ingest.readers.options import Reading
-from ingest.readers.records import Records, in_file, pointer_tokens
+from ingest.readers.records import Records, field_path, in_file
 from ingest.readers.uris import field_names
 
 # Old Windows tools end a file with Ctrl-Z.
@@ -27,7 +27,7 @@ def json_records(texts: list[bytes], lines: Sequence[int], reading: Reading) -> 
     for name in field_names(reading)[:1] if reading.uri else ():
         with contextlib.suppress(ValueError, RecursionError, BadRecord):
             # Taking a member out checks the whole text, so one pass does for both.
-            decode = _member(_tokens(name)[0])
+            decode = _member(field_path(name)[0])
             members = [member.value for member in map(decode, texts)]
             _check_text(texts)
             records.field = functools.partial(_known_field, texts, name, members)
@@ -55,16 +55,12 @@ def _check_text(texts: list[bytes]) -> None:
         deque(map(jsontext.check_depth, texts), maxlen=0)
 
 
-def _tokens(name: str) -> list[str]:
-    return pointer_tokens(name) if name.startswith("/") else [name]
-
-
 def _known_field(bodies: list[bytes], known: str, members: list[Any], name: str) -> list[str | None]:
-    return _descend(members, _tokens(name)[1:]) if name == known else field(bodies, name)
+    return _descend(members, field_path(name)[1:]) if name == known else field(bodies, name)
 
 
 def field(bodies: Sequence[bytes], name: str) -> list[str | None]:
-    return _descend(bodies, _tokens(name))
+    return _descend(bodies, field_path(name))
 
 
 def _descend(values: Sequence[Any], tokens: list[str]) -> list[str | None]:

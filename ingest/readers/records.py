@@ -72,6 +72,11 @@ def pointer_tokens(pointer: str) -> list[str]:
     return [token.replace("~1", "/").replace("~0", "~") for token in pointer.split("/")[1:]]
 
 
+def field_path(name: str) -> list[str]:
+    """A URI template's field is a pointer or one name."""
+    return pointer_tokens(name) if name.startswith("/") else [name]
+
+
 def distinct_names(names: Sequence[str]) -> list[str]:
     """Blank and repeated column names would lose their values as keys."""
     given, result = set(names), dict[str, None]()

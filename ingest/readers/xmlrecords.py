@@ -11,7 +11,7 @@ from ingest import xmltext
 from ingest.errors import BadRecord
 from ingest.readers.encoding import text_of
 from ingest.readers.options import Reading
-from ingest.readers.records import Records, in_file, pointer_tokens
+from ingest.readers.records import Records, field_path, in_file
 from ingest.readers.uris import field_names
 
 _GROUP = 128
@@ -83,7 +83,7 @@ class RecordParser:
     def _field(self, record: xmltext.Element, name: str) -> str | None:
         if self._anywhere:
             return _value_at_any_depth(record, name)
-        return _value(record, pointer_tokens(name) if name.startswith("/") else [name])
+        return _value(record, field_path(name))
 
 
 def _parse(text: bytes) -> xmltext.Element:

@@ -48,11 +48,11 @@ class SqliteReader:
         where, values = ["1"], list[Any]()
         tables = f"uris u CROSS JOIN packs p ON {PACK_OF.format(number='u.id')}"
         names = {"uri": "u.uri", "number": "u.id", "slot": "u.id - p.id"}
-        if scan or scope.files is not None or (scope.collections is not None and scope.uris is None):
+        by_batch = scan or scope.files is not None or (scope.collections is not None and scope.uris is None)
+        if by_batch:
             tables = "batches b CROSS JOIN packs p ON p.id BETWEEN b.first AND b.last"
             names = {"uri": "j.atom", "number": "p.id + j.key", "slot": "j.key"}
-        by_batch, uri = "j." in names["uri"], names["uri"]
-        batch = "b.id" if by_batch else "p.batch"
+        uri, batch = names["uri"], "b.id" if by_batch else "p.batch"
         if scope.collections is not None:
             where.append(f"{batch} IN (SELECT batch FROM memberships WHERE collection {AMONG})")
             values.append(as_json(scope.collections))
